@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The capture pipeline: kernel events in, windows out. Every command that samples is a front end on this.
+ * One thread drives a capture. */
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "counters.h"
+#include "label/labeller.h"
+#include "profile/window.h"
+
+#define CAPTURE_DEFAULT_RATE_HZ 99
+#define CAPTURE_MAX_RATE_HZ 10000
+
+struct debug_options {
+    const char *header;   /* NULL: no request can ask for a profile */
+    const char *triggers; /* comma-separated attributes of X-Wikimedia-Debug that ask for one */
+    const char *token;    /* if not NULL, the header must carry token=THIS */
+    const char *pools;    /* comma-separated FPM pools that opt in; NULL for every process */
+    unsigned max_per_minute;
+    unsigned max_concurrent;
+    uint64_t max_duration_ns;
+};
+
+/* Borrowed: what these point to must last until the capture is freed or reconfigured. */
+struct capture_options {
+    pid_t pid; /* this process and its descendants; 0 for the whole host */
+    unsigned rate_hz;
+    bool waits;               /* also charge waits to stacks, for the wall clock */
+    bool allow_unsafe_kernel; /* run where reading user memory may freeze the host */
+    bool measure_cost;        /* have the kernel time BPF programs, at a small cost to each one on the host */
+    struct labeller *labeller;
+
+    bool keep_timelines;
+    uint64_t slow_threshold_ns; /* 0: none is slow */
+    bool keep_slow_cli;
+    unsigned max_kept_per_minute; /* for each endpoint */
+    struct debug_options debug;
+};
+
+#define CAPTURE_OPTIONS_DEFAULT                              \
+    ((struct capture_options){                               \
+        .rate_hz = CAPTURE_DEFAULT_RATE_HZ,                  \
+        .slow_threshold_ns = UINT64_C(1000000000),           \
+        .max_kept_per_minute = 10,                           \
+        .debug = {.triggers = "excimer",                     \
+                  .max_per_minute = 120,                     \
+                  .max_concurrent = 4,                       \
+                  .max_duration_ns = UINT64_C(30000000000)}, \
+    })
+
+struct capture_stats {
+    uint64_t counters[N_COUNTERS]; /* since the start */
+    uint64_t bpf_run_ns;           /* 0 unless the kernel is timing BPF programs */
+    unsigned n_supported;          /* PHP processes now, by what we can do with them */
+    unsigned n_unsupported;
+    unsigned n_excluded;
+    unsigned n_in_flight; /* requests */
+};
+
+struct capture;
+
+/* Sampling has begun when this returns, and the PHP that was running has been found. */
+int capture_new(const struct capture_options *options, struct capture **ret, struct error *error);
+void capture_free(struct capture *capture);
+DEFINE_CLEANUP(struct capture *, capture_free)
+
+/* Applies all but `pid`, with no gap in sampling. On failure the old options stay in force. */
+int capture_reconfigure(struct capture *capture, const struct capture_options *options, struct error *error);
+
+/* Call capture_process() whenever this descriptor is readable. */
+int capture_fd(const struct capture *capture);
+int capture_process(struct capture *capture);
+
+/* True if the window should not wait for its time: someone is waiting for a debug request in it, or it has
+ * reached its memory bound. Ask after capture_process(). */
+bool capture_window_is_due(const struct capture *capture);
+
+/* Closes the window and opens the next. With `last`, sampling stops and requests in flight are cut short. */
+int capture_take_window(struct capture *capture, bool last, struct window **ret);
+
+void capture_stats(struct capture *capture, struct capture_stats *ret);

@@ -1,0 +1,6 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Each takes the command line from its own name on, and returns the exit status. */
+
+int command_record(int argc, char **argv);

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Turns facts about a process and its request into labels, by the operator's rules. */
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* Where a process runs. Text; "" where unknown. */
+struct process_facts {
+    char php_version[16];
+    char pool[64];
+    char unit[128];
+    char container_id[65];
+    char pod_uid[37];
+    char cgroup[256];
+    uid_t uid;
+};
+
+/* What PHP knows of a request. Raw, NUL-terminated bytes from an untrusted source; "" where unknown. */
+struct request_facts {
+    const char *id;
+    const char *method;
+    const char *vhost;
+    const char *uri;    /* path and query string; "" for a CLI run */
+    const char *script; /* the entry script's path */
+};
+
+struct labeller;
+
+/* With the default rules. */
+int labeller_new(struct labeller **ret);
+void labeller_free(struct labeller *labeller);
+DEFINE_CLEANUP(struct labeller *, labeller_free)
+
+/* Adds a fixed label from "KEY=VALUE". */
+int labeller_add_fixed(struct labeller *labeller, const char *assignment, struct error *error);
+
+/* False if the operator's filters leave this process out. */
+bool labeller_includes(const struct labeller *labeller, const struct process_facts *process);
+
+/* Returns a label set of `profile`. `request` is NULL for time outside any request. */
+int labeller_labels(struct labeller *labeller, const struct process_facts *process,
+                    const struct request_facts *request, struct profile *profile);
+
+/* Returns a string of `profile`: the request's path with only its allow-listed parameters. */
+int labeller_path(const struct labeller *labeller, const struct request_facts *request,
+                  struct profile *profile);
+
+/* Fills cgroup, unit, container_id and pod_uid from /proc/PID/cgroup. */
+int process_facts_read_cgroup(struct process_facts *facts, pid_t pid);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Recognises PHP in an ELF file by its symbols, without running it. The file is untrusted. */
+
+#include <stdint.h>
+
+#include "layout.h"
+
+enum php_verdict {
+    PHP_NOT_PHP,
+    PHP_SUPPORTED,
+    PHP_UNSUPPORTED,
+};
+
+struct php_binary {
+    enum php_verdict verdict;
+    char version[16]; /* "8.2.37", or "" if it cannot be told */
+    char reason[160]; /* if unsupported: "thread-safe (ZTS) build: unsupported" */
+
+    /* If supported: */
+    const struct php_layout *layout;
+    struct php_symbols symbols; /* link-time addresses */
+    uint64_t code_address; /* the lowest p_vaddr of an executable segment: mm->start_code less the bias */
+};
+
+/* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. */
+int php_binary_inspect(int fd, struct php_binary *ret);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Finds the interpreter in a running process: its executable, or a library that it has loaded. Verdicts on
+ * files are cached, within a bound. */
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "base/cleanup.h"
+#include "php/binary.h"
+
+struct php_process {
+    struct php_binary binary; /* the rest is set unless the verdict is PHP_NOT_PHP */
+    char path[PATH_MAX];      /* as the process sees it, for messages */
+    struct stat file;
+    bool is_executable; /* false for libphp, and for PHP started through ld.so */
+    uint64_t load_bias; /* add to binary.symbols */
+};
+
+struct php_finder;
+
+int php_finder_new(struct php_finder **ret);
+void php_finder_free(struct php_finder *finder);
+DEFINE_CLEANUP(struct php_finder *, php_finder_free)
+
+/* Reads /proc and files, never the process's memory. -ESRCH if the process is gone. */
+int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret);

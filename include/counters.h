@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* What the pipeline counts. Once it is drained, samples_taken equals samples_delivered plus every lost_*. */
+
+#define COUNTERS(X)                                                                                        \
+    X(SAMPLES_TAKEN, "samples_taken", "Ticks and waits that found a PHP process")                          \
+    X(SAMPLES_DELIVERED, "samples_delivered", "Samples that reached a profile")                            \
+    X(LOST_RING_FULL, "lost_ring_full", "Samples lost because the agent fell behind")                      \
+    X(LOST_NO_STATE, "lost_no_state", "Samples lost because the kernel had no room for a process's state") \
+    X(LOST_NO_MEMORY, "lost_no_memory", "Samples lost because the agent reached a memory bound")           \
+    X(LOST_EXCLUDED, "lost_excluded", "Samples of processes that the configuration excludes")              \
+    X(STACKS_TRUNCATED, "stacks_truncated", "Stacks deeper than the limit")                                \
+    X(STACKS_UNKNOWN, "stacks_unknown", "Stacks with a frame that could not be read")                      \
+    X(WAITS_THINNED, "waits_thinned", "Waits timed but not walked, to bound the cost")                     \
+    X(EVENTS_DROPPED, "events_dropped", "Other kernel events lost because the agent fell behind")          \
+    X(REQUESTS, "requests", "Requests seen")                                                               \
+    X(REQUESTS_APPROXIMATE, "requests_approximate", "Requests whose start was inferred")                   \
+    X(REQUESTS_KEPT, "requests_kept", "Requests whose timeline was kept")                                  \
+    X(REQUESTS_CAPPED, "requests_capped", "Slow or failed requests past the cap on timelines")             \
+    X(DEBUG_ACCEPTED, "debug_accepted", "Debug requests profiled at the fast rate")                        \
+    X(DEBUG_REFUSED, "debug_refused", "Debug requests refused for their token or by a cap")
+
+#define COUNTER_ENUM(id, name, help) COUNTER_##id,
+
+enum counter {
+    COUNTERS(COUNTER_ENUM) N_COUNTERS,
+    COUNTER_FIRST_LOSS = COUNTER_LOST_RING_FULL,
+    COUNTER_LAST_LOSS = COUNTER_LOST_EXCLUDED,
+};

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Where one minor version of PHP keeps what we read: byte offsets, unless the name says otherwise.
+ * What is the same in every supported version is a constant below. */
+
+#include <linux/types.h>
+
+struct php_layout {
+    /* zend_executor_globals */
+    __u16 eg_function_table;
+    __u16 eg_vm_stack_end;
+    __u16 eg_vm_stack;
+    __u16 eg_current_execute_data;
+    __u16 eg_timeout_seconds;
+    __u16 eg_flags;
+    __u16 eg_active;
+
+    /* sapi_globals_struct */
+    __u16 sg_request_method;
+    __u16 sg_query_string;
+    __u16 sg_path_translated;
+    __u16 sg_request_uri;
+    __u16 sg_http_response_code;
+    __u16 sg_sapi_started;
+    __u16 sg_global_request_time;
+
+    /* zend_op_array */
+    __u16 op_array_last;
+    __u16 op_array_opcodes;
+    __u16 op_array_filename;
+    __u16 op_array_line_start;
+    __u16 op_array_line_end;
+
+    /* zend_generator */
+    __u16 generator_execute_data;
+    __u16 generator_node_parent;
+
+    /* php_cli_server_client, private to sapi/cli/php_cli_server.c */
+    __u16 cli_server_headers; /* request.headers: a HashTable with lower-case keys */
+
+    /* The values of ZEND_FRAMELESS_ICALL_0 and _3; both 0 before 8.4. */
+    __u16 first_frameless_opcode;
+    __u16 last_frameless_opcode;
+
+    /* The values of ZEND_ACC_* in fn_flags. */
+    __u32 acc_closure;
+    __u32 acc_fake_closure;
+    __u32 acc_call_via_trampoline;
+    __u32 reserved;
+};
+
+_Static_assert(sizeof(struct php_layout) == 64, "no hidden padding");
+
+/* The symbols that we read: offsets from a file's load bias, or addresses in a process. */
+struct php_symbols {
+    __u64 executor_globals;
+    __u64 sapi_globals;
+    __u64 sapi_module;
+    __u64 flf_functions; /* zend_flf_functions; 0 before 8.4 */
+};
+
+/* Zend/zend_compile.h */
+#define ZEND_EX_OPLINE 0
+#define ZEND_EX_FUNC 24
+#define ZEND_EX_THIS 32
+#define ZEND_EX_THIS_TYPE 40
+#define ZEND_EX_PREV 48
+#define ZEND_FUNC_TYPE 0
+#define ZEND_FUNC_FLAGS 4
+#define ZEND_FUNC_NAME 8
+#define ZEND_FUNC_SCOPE 16
+#define ZEND_FUNC_TYPE_INTERNAL 1
+#define ZEND_FUNC_TYPE_USER 2
+#define ZEND_FUNC_TYPE_EVAL 4
+#define ZEND_OP_BYTES 32
+#define ZEND_OP_EXTENDED_VALUE 20
+#define ZEND_OP_LINENO 24
+#define ZEND_OP_OPCODE 28
+
+/* Zend/zend.h, Zend/zend_execute.h, Zend/zend_globals.h */
+#define ZEND_CLASS_NAME 8
+#define ZEND_VM_STACK_END 8
+#define ZEND_EG_IN_SHUTDOWN 1
+
+/* Zend/zend_types.h */
+#define ZEND_GC_TYPE_INFO 4
+#define ZEND_GC_TYPE_MASK 0x0f
+#define ZEND_TYPE_STRING 6
+#define ZEND_TYPE_ARRAY 7
+#define ZEND_TYPE_OBJECT 8
+#define ZEND_STRING_INTERNED 0x40
+#define ZEND_STRING_PERMANENT 0x100
+#define ZEND_STRING_HASH 8
+#define ZEND_STRING_LEN 16
+#define ZEND_STRING_VAL 24
+#define ZEND_ARRAY_DATA 16
+#define ZEND_ARRAY_USED 24
+#define ZEND_BUCKET_BYTES 32
+#define ZEND_BUCKET_KEY 24
+
+/* main/SAPI.h */
+#define SAPI_GLOBALS_SERVER_CONTEXT 0
+#define SAPI_MODULE_NAME 0

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/buffer.h"
+
+/* Appends all that is left in `fd` to `out`; -EFBIG if that is more than `max_bytes`. */
+int fd_read_all(int fd, size_t max_bytes, struct buffer *out);
+
+/* The same for a path, relative to `dir_fd` (or AT_FDCWD). */
+int file_read_all(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
+
+int fd_write_all(int fd, const void *data, size_t size);

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* A profile: weights by stack and label set, for both clocks.
+ *
+ * Strings, functions, stacks and label sets are interned: equal content has one ID, and IDs count up from 0
+ * and mean something only in their own profile. Functions that intern return the ID or a negative errno.
+ * Pointers into a profile last until it is next changed. Nothing here locks. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+/* Frames that are not PHP functions. Like built-ins, they have no file. */
+#define FRAME_ENGINE "[engine]"
+#define FRAME_TRUNCATED "[truncated]"
+#define FRAME_UNKNOWN "[unknown]"
+#define FRAME_BLOCKED "[blocked]"
+#define FRAME_RUNNABLE "[runnable]"
+
+#define LABEL_REQUEST_ID "request_id"
+#define LABEL_ENTRY "entry"
+#define LABEL_ENDPOINT "endpoint"
+#define LABEL_METHOD "method"
+#define LABEL_VHOST "vhost"
+#define LABEL_SERVICE "service"
+#define LABEL_HOST "host"
+#define LABEL_PHP_VERSION "php_version"
+#define LABEL_POOL "pool"
+#define LABEL_UNIT "unit"
+#define LABEL_CONTAINER "container_id"
+#define LABEL_POD "pod_uid"
+
+#define PROFILE_MAX_LABELS 32
+
+enum profile_clock {
+    PROFILE_CLOCK_CPU,
+    PROFILE_CLOCK_WALL,
+};
+
+/* A tick adds its period to both clocks. A wait adds to wall_ns alone, under a stack whose leaf is
+ * FRAME_BLOCKED or FRAME_RUNNABLE. */
+struct weight {
+    uint64_t cpu_ns;
+    uint64_t wall_ns;
+    uint64_t n_ticks;
+    uint64_t n_waits;
+};
+
+struct function {
+    uint32_t name; /* string IDs; file-level code is named after its file */
+    uint32_t file;
+    uint32_t start_line;
+};
+
+struct frame {
+    uint32_t function;
+    uint32_t line; /* 0 if unknown */
+};
+
+struct label {
+    uint32_t key; /* string IDs */
+    uint32_t value;
+};
+
+struct sample {
+    uint32_t stack;
+    uint32_t labels;
+    uint32_t request; /* 1 + an index into the requests of the window that owns the profile; else 0 */
+    struct weight weight;
+};
+
+struct profile_times {
+    uint64_t start_unix_ns;
+    uint64_t duration_ns;
+    uint64_t period_ns;
+};
+
+struct profile;
+
+int profile_new(struct profile **ret);
+void profile_free(struct profile *profile);
+DEFINE_CLEANUP(struct profile *, profile_free)
+
+const struct profile_times *profile_times(const struct profile *profile);
+void profile_set_times(struct profile *profile, struct profile_times times);
+
+/* Heap in use, for callers that keep a bound. */
+size_t profile_memory_bytes(const struct profile *profile);
+
+/* String 0 is "". Bytes that are not text (base/text.h) are escaped, so every string in a profile is text. */
+int profile_intern_string(struct profile *profile, const char *bytes, size_t size);
+int profile_intern_function(struct profile *profile, const char *name, const char *file, uint32_t start_line);
+
+/* Leaf first. */
+int profile_intern_stack(struct profile *profile, const struct frame *frames, size_t n_frames);
+
+/* Label set 0 is empty. Order does not matter, the last of equal keys wins and empty values are left out.
+ * -E2BIG past PROFILE_MAX_LABELS. */
+int profile_intern_labels(struct profile *profile, const struct label *labels, size_t n_labels);
+
+/* Adds to the sample that has the same stack, labels and request, or starts one. */
+int profile_add(struct profile *profile, const struct sample *sample);
+
+const char *profile_string(const struct profile *profile, uint32_t id);
+const struct function *profile_function(const struct profile *profile, uint32_t id);
+const struct frame *profile_stack(const struct profile *profile, uint32_t id, size_t *ret_n_frames);
+const struct label *profile_labels(const struct profile *profile, uint32_t id, size_t *ret_n_labels);
+const struct sample *profile_samples(const struct profile *profile, size_t *ret_n_samples);
+
+/* The value of `key` in a label set, or NULL. */
+const char *profile_label_value(const struct profile *profile, uint32_t labels, const char *key);
+
+/* Copies stacks and label sets from one profile into another, remembering what it has translated. */
+struct profile_copier;
+
+int profile_copier_new(struct profile *to, const struct profile *from, struct profile_copier **ret);
+void profile_copier_free(struct profile_copier *copier);
+DEFINE_CLEANUP(struct profile_copier *, profile_copier_free)
+
+/* These take an ID in `from` and return the ID in `to`. */
+int profile_copy_string(struct profile_copier *copier, uint32_t string);
+int profile_copy_stack(struct profile_copier *copier, uint32_t stack);
+int profile_copy_labels(struct profile_copier *copier, uint32_t labels);
+
+static inline uint64_t weight_ns(const struct weight *weight, enum profile_clock clock) {
+    return clock == PROFILE_CLOCK_CPU ? weight->cpu_ns : weight->wall_ns;
+}

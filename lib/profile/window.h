@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* All that one host captured in one stretch of time: a profile, and what a profile cannot hold. */
+
+#include "profile/profile.h"
+
+#define EXECUTION_KEY_BYTES 16
+#define TIMELINE_MAX_SPANS 32768
+
+/* These values are stored and sent: add to them, never renumber. */
+enum request_flag {
+    REQUEST_FINAL = 1 << 0,       /* the last fragment of its execution */
+    REQUEST_APPROXIMATE = 1 << 1, /* its start was inferred, not seen: the duration is a lower bound */
+    REQUEST_CLI = 1 << 2,
+    REQUEST_DEBUG = 1 << 3,     /* asked for by header; its timeline was sampled at the fast rate */
+    REQUEST_SLOW = 1 << 4,      /* passed the slow threshold */
+    REQUEST_FAILED = 1 << 5,    /* ended in a 5xx */
+    REQUEST_KILLED = 1 << 6,    /* its worker died midway */
+    REQUEST_COARSENED = 1 << 7, /* its timeline was thinned to fit */
+    REQUEST_CAPPED = 1 << 8,    /* deserved a timeline, but too many others did */
+    REQUEST_CUT_SHORT = 1 << 9, /* still running when the capture ended */
+};
+
+/* A stretch of one request's time under one stack. Spans are in time order. A tick stands for a whole
+ * period, so they need not tile the request exactly. */
+struct span {
+    uint64_t offset_ns; /* from the request's start */
+    uint32_t stack;
+    struct weight weight;
+};
+
+/* One execution of a request, as far as it has got. An execution that spans windows has a record in each,
+ * numbered from 0. Times are totals since its start, so the highest fragment has the whole story, while each
+ * window's samples are only that window's. */
+struct request_record {
+    uint8_t execution[EXECUTION_KEY_BYTES]; /* a digest of host, boot, thread and start time */
+    uint32_t fragment;
+    uint32_t flags;  /* enum request_flag */
+    uint32_t labels; /* the label set of its samples, request_id included */
+    uint32_t path;   /* a string: the URL's path and allow-listed parameters, or the script of a CLI run */
+    uint32_t status; /* 0 if unknown */
+    uint32_t pid;
+    uint64_t start_unix_ns;
+    uint64_t duration_ns;
+    uint64_t cpu_ns; /* from the scheduler, not from ticks */
+    uint64_t blocked_ns;
+    uint64_t runnable_ns;
+    uint64_t n_waits;
+    uint64_t peak_memory_bytes; /* 0 if unknown */
+
+    /* A "kept" request has its whole timeline here, in its final fragment. Owned, malloc'ed. A timeline
+     * repeats time that the samples hold, so it never feeds an aggregate. */
+    struct span *spans;
+    size_t n_spans;
+};
+
+struct window {
+    /* May hold stacks and strings that nothing refers to; writers leave those out. */
+    struct profile *profile;
+
+    struct request_record *requests;
+    size_t n_requests;
+    size_t requests_capacity;
+};
+
+int window_new(struct window **ret);
+void window_free(struct window *window);
+DEFINE_CLEANUP(struct window *, window_free)
+
+/* Appends a zeroed record and returns its index. */
+int window_add_request(struct window *window);

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+# The two programs, and the same code under sanitizers for the unit tests.
+
+CLANG ?= clang
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool || echo bpftool)
+PROTOC_C ?= protoc-c
+
+GEN := $(BUILD)/gen
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-unused-parameter -Wno-missing-field-initializers
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFLASHLAMP_VERSION='"$(VERSION)"' -Ilib -Iinclude -Iagent -I. -I$(GEN)
+COMPILE := $(SOURCE_FLAGS) $(WARNINGS) -pthread -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CPPFLAGS)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LINK := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(LDFLAGS)
+
+LIB_LIBS := -lprotobuf-c -lz -ljansson -linih -lxxhash -lcrypto -lm
+AGENT_LIBS := -lbpf -lelf -lcurl -lmicrohttpd -lhiredis -lncursesw $(LIB_LIBS)
+COLLECTOR_LIBS := -lmicrohttpd -lsqlite3 $(LIB_LIBS)
+
+sources_in = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' -print 2>/dev/null))
+objects_of = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+
+PROTO_SOURCES := $(patsubst schema/%.proto,$(GEN)/%.pb-c.c,$(wildcard schema/*.proto))
+LIB_SOURCES := $(call sources_in,lib) $(PROTO_SOURCES)
+AGENT_SOURCES := $(call sources_in,agent)
+COLLECTOR_SOURCES := $(call sources_in,collector)
+GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h)
+
+.PHONY: all
+all: $(BUILD)/flashlamp $(if $(COLLECTOR_SOURCES),$(BUILD)/flashlamp-collector)
+
+$(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: schema/%.proto
+	$(call step,PROTO,$<)
+	$(Q)$(PROTOC_C) --proto_path=schema --c_out=$(GEN) $<
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
+	$(call step,CC,$<)
+	$(Q)$(CC) $(COMPILE) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/san/%.o: %.c | $(GENERATED_HEADERS)
+	$(call step,CC-SAN,$<)
+	$(Q)$(CC) $(COMPILE) $(SANITIZE) -c $< -o $@
+
+%.a:
+	$(call step,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/obj/lib.a: $(call objects_of,obj,$(LIB_SOURCES))
+$(BUILD)/san/all.a: $(call objects_of,san,$(filter-out %/main.c,$(LIB_SOURCES) $(AGENT_SOURCES) $(COLLECTOR_SOURCES)))
+
+$(BUILD)/flashlamp: $(call objects_of,obj,$(AGENT_SOURCES)) $(BUILD)/obj/lib.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINK) $^ $(AGENT_LIBS) -o $@
+
+$(BUILD)/flashlamp-collector: $(call objects_of,obj,$(COLLECTOR_SOURCES)) $(BUILD)/obj/lib.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINK) $^ $(COLLECTOR_LIBS) -o $@
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+
+$(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/all.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINK) $(SANITIZE) $^ -lcmocka $(AGENT_LIBS) $(COLLECTOR_LIBS) -o $@
+
+-include $(shell find $(BUILD) -name '*.d' -not -path '*/node_modules/*' 2>/dev/null)
