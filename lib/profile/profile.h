@@ -76,6 +76,16 @@ struct profile_times {
     uint64_t start_unix_ns;
     uint64_t duration_ns;
     uint64_t period_ns;
+
+    /* The weights are counts of samples whose period is not known, each standing in as a microsecond. */
+    bool counts_only;
+};
+
+struct profile_sizes {
+    size_t n_strings;
+    size_t n_functions;
+    size_t n_stacks;
+    size_t n_label_sets;
 };
 
 struct profile;
@@ -90,9 +100,19 @@ void profile_set_times(struct profile *profile, struct profile_times times);
 /* Heap in use, for callers that keep a bound. */
 size_t profile_memory_bytes(const struct profile *profile);
 
+/* One more than the highest ID of each kind, for callers that keep an array by ID. */
+struct profile_sizes profile_sizes(const struct profile *profile);
+
+/* The sum of all samples. */
+const struct weight *profile_total(const struct profile *profile);
+
 /* String 0 is "". Bytes that are not text (base/text.h) are escaped, so every string in a profile is text. */
 int profile_intern_string(struct profile *profile, const char *bytes, size_t size);
 int profile_intern_function(struct profile *profile, const char *name, const char *file, uint32_t start_line);
+int profile_intern_function_ids(struct profile *profile, struct function function);
+
+/* The ID of a string that is there already, or -ENOENT. */
+int profile_find_string(const struct profile *profile, const char *string);
 
 /* Leaf first. */
 int profile_intern_stack(struct profile *profile, const struct frame *frames, size_t n_frames);
@@ -101,7 +121,8 @@ int profile_intern_stack(struct profile *profile, const struct frame *frames, si
  * -E2BIG past PROFILE_MAX_LABELS. */
 int profile_intern_labels(struct profile *profile, const struct label *labels, size_t n_labels);
 
-/* Adds to the sample that has the same stack, labels and request, or starts one. */
+/* Adds to the sample that has the same stack, labels and request, or starts one; no weight, no sample.
+ * -EOVERFLOW if the total would pass INT64_MAX (292 years), so no sum over a profile can overflow. */
 int profile_add(struct profile *profile, const struct sample *sample);
 
 const char *profile_string(const struct profile *profile, uint32_t id);
@@ -113,7 +134,11 @@ const struct sample *profile_samples(const struct profile *profile, size_t *ret_
 /* The value of `key` in a label set, or NULL. */
 const char *profile_label_value(const struct profile *profile, uint32_t labels, const char *key);
 
-/* Copies stacks and label sets from one profile into another, remembering what it has translated. */
+/* True for FRAME_BLOCKED and FRAME_RUNNABLE. */
+bool profile_function_is_wait(const struct profile *profile, uint32_t id);
+
+/* Copies stacks and label sets from one profile into another, remembering what it has translated.
+ * Both may grow meanwhile. */
 struct profile_copier;
 
 int profile_copier_new(struct profile *to, const struct profile *from, struct profile_copier **ret);
@@ -122,9 +147,24 @@ DEFINE_CLEANUP(struct profile_copier *, profile_copier_free)
 
 /* These take an ID in `from` and return the ID in `to`. */
 int profile_copy_string(struct profile_copier *copier, uint32_t string);
+int profile_copy_function(struct profile_copier *copier, uint32_t function);
 int profile_copy_stack(struct profile_copier *copier, uint32_t stack);
 int profile_copy_labels(struct profile_copier *copier, uint32_t labels);
 
 static inline uint64_t weight_ns(const struct weight *weight, enum profile_clock clock) {
     return clock == PROFILE_CLOCK_CPU ? weight->cpu_ns : weight->wall_ns;
+}
+
+static inline void weight_add(struct weight *sum, const struct weight *weight) {
+    sum->cpu_ns += weight->cpu_ns;
+    sum->wall_ns += weight->wall_ns;
+    sum->n_ticks += weight->n_ticks;
+    sum->n_waits += weight->n_waits;
+}
+
+/* Adds, unless a field of the sum would pass INT64_MAX: then -EOVERFLOW. */
+int weight_add_checked(struct weight *sum, const struct weight *weight);
+
+static inline const char *profile_clock_name(enum profile_clock clock) {
+    return clock == PROFILE_CLOCK_CPU ? "cpu" : "wall";
 }

@@ -55,6 +55,14 @@ struct request_record {
     size_t n_spans;
 };
 
+/* Finished requests whose records window_reduce() left out. With the final records that remain, they say how
+ * many requests the samples stand for. */
+struct request_tally {
+    uint32_t labels; /* with no request_id */
+    uint64_t n_requests;
+    uint64_t duration_ns; /* of them all */
+};
+
 struct window {
     /* May hold stacks and strings that nothing refers to; writers leave those out. */
     struct profile *profile;
@@ -62,6 +70,10 @@ struct window {
     struct request_record *requests;
     size_t n_requests;
     size_t requests_capacity;
+
+    struct request_tally *tallies;
+    size_t n_tallies;
+    size_t tallies_capacity;
 };
 
 int window_new(struct window **ret);
@@ -70,3 +82,23 @@ DEFINE_CLEANUP(struct window *, window_free)
 
 /* Appends a zeroed record and returns its index. */
 int window_add_request(struct window *window);
+
+/* Appends a copy of another window's record, timeline included, and returns its index. `copier` leads from
+ * that window's profile to this one's. */
+int window_copy_request(struct window *window, struct profile_copier *copier,
+                        const struct request_record *record);
+
+int window_add_tally(struct window *window, struct request_tally tally);
+
+/* True if it has a timeline, or is an early fragment of a request that is due one. */
+bool request_is_kept(const struct request_record *record);
+
+enum window_detail {
+    WINDOW_ALL,        /* every request */
+    WINDOW_KEPT,       /* kept requests as they are; the others as aggregates */
+    WINDOW_AGGREGATES, /* every sample, with no request_id; tallies in place of records */
+    WINDOW_KEPT_ONLY,  /* kept requests and their own samples, and nothing else */
+};
+
+/* A new window with that much of this one. All but WINDOW_KEPT_ONLY keep the total weight. */
+int window_reduce(const struct window *window, enum window_detail detail, struct window **ret);

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Adding one profile to another, whole or in part. */
+
+#include "profile/window.h"
+
+struct label_match {
+    const char *key;
+    const char *value; /* "" matches samples that lack the label */
+};
+
+/* Chooses samples and reshapes them. A zeroed filter passes everything as it is. All is borrowed, and
+ * lists of strings are NULL or end with NULL. */
+struct filter {
+    /* A sample must match one value of each key that is named. Request IDs are labels like any other. */
+    const struct label_match *labels;
+    size_t n_labels;
+    const char *const *functions; /* for each of these, a frame's name must contain it */
+
+    const char *const *hide; /* frames whose names contain one of these go, and their callers get the time */
+
+    /* Taken off the front of files, and of the paths in the names of file-level code and closures. A '*'
+     * stands for any part of one folder's name. The first that matches is used. */
+    const char *const *strip_prefixes;
+
+    const char *const *drop_keys; /* labels to leave out */
+    bool drop_labels;             /* all of them */
+    bool drop_lines;
+    bool reverse; /* the leaf becomes the root */
+};
+
+/* Adds the samples that pass, with no tie to a request record, and widens the times of `to` to cover both.
+ * `filter` may be NULL. -EDOM for counts into times or times into counts. After another failure, `to` may
+ * hold a part. */
+int profile_merge(struct profile *to, const struct profile *from, const struct filter *filter);
+
+/* The same, but only for the samples whose `request` field is `request`. */
+int profile_merge_request(struct profile *to, const struct profile *from, uint32_t request,
+                          const struct filter *filter);
+
+/* The same for a kept request's timeline, as samples with its labels. `from` is its window's profile. */
+int profile_merge_timeline(struct profile *to, const struct profile *from,
+                           const struct request_record *record, const struct filter *filter);
+
+/* True if a label set passes the filter's `labels`. */
+bool filter_matches_labels(const struct filter *filter, const struct profile *profile, uint32_t labels);

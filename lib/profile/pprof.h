@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* pprof, as go tool pprof, Pyroscope, Parca and speedscope all take it (docs/formats.md). */
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "profile/profile.h"
+#include "profile/read_limits.h"
+
+struct pprof_options {
+    bool uncompressed;
+    bool time_only; /* leave out the count, which a store would make a second profile type of */
+
+    /* Only this slice of profile_samples(), to split a profile that is too large. 0 samples: all the rest. */
+    size_t first_sample;
+    size_t n_samples;
+};
+
+/* Appends a gzipped profile. CPU has the sample types samples/count and cpu/nanoseconds, wall has waits/count
+ * and wall/nanoseconds. Samples with no time on that clock are left out, as is whatever nothing refers to. */
+int pprof_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);
+int pprof_write_with(const struct profile *profile, enum profile_clock clock,
+                     const struct pprof_options *options, struct buffer *out);
+
+/* Which clocks a file could fill. */
+struct pprof_clocks {
+    bool has_cpu;
+    bool has_wall;
+};
+
+/* Reads our own or another tool's pprof, gzipped or not. `ret_clocks` may be NULL. */
+int pprof_read(const void *data, size_t size, const struct read_limits *limits, struct profile **ret,
+               struct pprof_clocks *ret_clocks, struct error *error);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Sums over a profile, for tables. Each function returns a malloc'ed array, heaviest first, without the rows
+ * that have no time on `clock`. */
+
+#include "profile/profile.h"
+
+struct function_total {
+    uint32_t function;
+    struct weight own;   /* a wait is the own time of the function that waited */
+    struct weight total; /* counted once per stack, however deep the recursion */
+};
+
+struct label_total {
+    uint32_t value; /* a string; 0 for samples that lack the label */
+    struct weight weight;
+};
+
+enum function_order {
+    FUNCTIONS_BY_OWN,
+    FUNCTIONS_BY_TOTAL,
+};
+
+int totals_by_function(const struct profile *profile, enum profile_clock clock, enum function_order order,
+                       struct function_total **ret, size_t *ret_n);
+int totals_by_label(const struct profile *profile, enum profile_clock clock, const char *key,
+                    struct label_total **ret, size_t *ret_n);

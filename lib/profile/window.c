@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/window.h"
+
+#include "profile/memo.h"
+
+int window_new(struct window **ret) {
+    CLEANUP(window_freep) struct window *window = calloc(1, sizeof(*window));
+
+    if (!window || profile_new(&window->profile) < 0)
+        return -ENOMEM;
+    *ret = TAKE_PTR(window);
+    return 0;
+}
+
+void window_free(struct window *window) {
+    if (!window)
+        return;
+
+    for (size_t i = 0; i < window->n_requests; i++)
+        free(window->requests[i].spans);
+    free(window->requests);
+    free(window->tallies);
+    profile_free(window->profile);
+    free(window);
+}
+
+int window_add_request(struct window *window) {
+    if (window->n_requests >= INT32_MAX ||
+        ARRAY_RESERVE(window->requests, window->requests_capacity, window->n_requests + 1) < 0)
+        return -ENOMEM;
+    window->requests[window->n_requests] = (struct request_record){0};
+    return (int)window->n_requests++;
+}
+
+int window_copy_request(struct window *window, struct profile_copier *copier,
+                        const struct request_record *record) {
+    AUTO_FREE struct span *spans = NULL;
+    int labels, path, index;
+
+    labels = profile_copy_labels(copier, record->labels);
+    if (labels < 0)
+        return labels;
+    path = profile_copy_string(copier, record->path);
+    if (path < 0)
+        return path;
+
+    if (record->n_spans > 0 && !(spans = calloc(record->n_spans, sizeof(*spans))))
+        return -ENOMEM;
+    for (size_t i = 0; i < record->n_spans; i++) {
+        int stack = profile_copy_stack(copier, record->spans[i].stack);
+
+        if (stack < 0)
+            return stack;
+        spans[i] = record->spans[i];
+        spans[i].stack = stack;
+    }
+
+    index = window_add_request(window);
+    if (index < 0)
+        return index;
+    window->requests[index] = *record;
+    window->requests[index].labels = labels;
+    window->requests[index].path = path;
+    window->requests[index].spans = TAKE_PTR(spans);
+    return index;
+}
+
+int window_add_tally(struct window *window, struct request_tally tally) {
+    if (ARRAY_RESERVE(window->tallies, window->tallies_capacity, window->n_tallies + 1) < 0)
+        return -ENOMEM;
+    window->tallies[window->n_tallies++] = tally;
+    return 0;
+}
+
+bool request_is_kept(const struct request_record *record) {
+    if (record->n_spans > 0)
+        return true;
+    return !(record->flags & REQUEST_CAPPED) &&
+           (record->flags & (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED));
+}
+
+struct reduction {
+    const struct window *from;
+    struct window *to;
+    enum window_detail detail;
+    struct profile_copier *copier;
+
+    struct memo requests;  /* the index in `to` of each record that stays */
+    struct memo anonymous; /* for a label set of `from`, the one in `to` that lacks its request_id */
+    struct memo tallies;   /* by a label set of `to` */
+};
+
+static void reduction_done(struct reduction *reduction) {
+    profile_copier_free(reduction->copier);
+    window_free(reduction->to);
+    memo_done(&reduction->requests);
+    memo_done(&reduction->anonymous);
+    memo_done(&reduction->tallies);
+}
+
+static int anonymous_labels(struct reduction *reduction, uint32_t labels) {
+    int id = memo_get(&reduction->anonymous, labels), id_key;
+    struct label copy[PROFILE_MAX_LABELS] = {0};
+    const struct label *set;
+    size_t n;
+
+    if (id >= 0)
+        return id;
+
+    id_key = profile_find_string(reduction->from->profile, LABEL_REQUEST_ID);
+    set = profile_labels(reduction->from->profile, labels, &n);
+    for (size_t i = 0; i < n; i++) {
+        int key, value;
+
+        if ((int)set[i].key == id_key)
+            continue;
+        key = profile_copy_string(reduction->copier, set[i].key);
+        value = key < 0 ? key : profile_copy_string(reduction->copier, set[i].value);
+        if (value < 0)
+            return value;
+        copy[i] = (struct label){key, value};
+    }
+    return memo_set(&reduction->anonymous, labels, profile_intern_labels(reduction->to->profile, copy, n));
+}
+
+static int reduce_tally(struct reduction *reduction, struct request_tally tally) {
+    struct window *to = reduction->to;
+    int labels, index;
+
+    if (reduction->detail == WINDOW_KEPT_ONLY)
+        return 0;
+
+    labels = anonymous_labels(reduction, tally.labels);
+    if (labels < 0)
+        return labels;
+    index = memo_get(&reduction->tallies, labels);
+    if (index >= 0) {
+        to->tallies[index].n_requests += tally.n_requests;
+        to->tallies[index].duration_ns += tally.duration_ns;
+        return 0;
+    }
+
+    tally.labels = labels;
+    index = memo_set(&reduction->tallies, labels, (int)to->n_tallies);
+    return index < 0 ? index : window_add_tally(to, tally);
+}
+
+static int reduce_request(struct reduction *reduction, uint32_t index) {
+    const struct request_record *record = &reduction->from->requests[index];
+
+    if (reduction->detail == WINDOW_ALL ||
+        (reduction->detail != WINDOW_AGGREGATES && request_is_kept(record)))
+        return memo_set(&reduction->requests, index,
+                        window_copy_request(reduction->to, reduction->copier, record));
+    if (record->flags & REQUEST_FINAL)
+        return reduce_tally(reduction, (struct request_tally){record->labels, 1, record->duration_ns});
+    return 0;
+}
+
+static int reduce_sample(struct reduction *reduction, const struct sample *sample) {
+    int request = sample->request > 0 ? memo_get(&reduction->requests, sample->request - 1) : -ENOENT;
+    int stack, labels;
+
+    if (request < 0 && reduction->detail == WINDOW_KEPT_ONLY)
+        return 0;
+
+    stack = profile_copy_stack(reduction->copier, sample->stack);
+    if (stack < 0)
+        return stack;
+    if (request >= 0 || reduction->detail == WINDOW_ALL)
+        labels = profile_copy_labels(reduction->copier, sample->labels);
+    else
+        labels = anonymous_labels(reduction, sample->labels);
+    if (labels < 0)
+        return labels;
+    return profile_add(reduction->to->profile,
+                       &(struct sample){stack, labels, request < 0 ? 0 : request + 1, sample->weight});
+}
+
+int window_reduce(const struct window *window, enum window_detail detail, struct window **ret) {
+    CLEANUP(reduction_done) struct reduction reduction = {.from = window, .detail = detail};
+    size_t n_samples;
+    const struct sample *samples = profile_samples(window->profile, &n_samples);
+    int r;
+
+    r = window_new(&reduction.to);
+    if (r < 0)
+        return r;
+    profile_set_times(reduction.to->profile, *profile_times(window->profile));
+
+    r = profile_copier_new(reduction.to->profile, window->profile, &reduction.copier);
+    for (size_t i = 0; r >= 0 && i < window->n_tallies; i++)
+        r = reduce_tally(&reduction, window->tallies[i]);
+    for (size_t i = 0; r >= 0 && i < window->n_requests; i++)
+        r = reduce_request(&reduction, i);
+    for (size_t i = 0; r >= 0 && i < n_samples; i++)
+        r = reduce_sample(&reduction, &samples[i]);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(reduction.to);
+    return 0;
+}
