@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/config.h"
 #include "base/error.h"
 #include "profile/profile.h"
 
@@ -36,8 +37,20 @@ int labeller_new(struct labeller **ret);
 void labeller_free(struct labeller *labeller);
 DEFINE_CLEANUP(struct labeller *, labeller_free)
 
-/* Adds a fixed label from "KEY=VALUE". */
+/* Adds a fixed label from "KEY=VALUE", or replaces its value. `service` and `host` can be set so. */
 int labeller_add_fixed(struct labeller *labeller, const char *assignment, struct error *error);
+
+/* The sections of the configuration file, as rows for a table of struct config_section. `at` is the offset of
+ * a `struct labeller *` that is already set. The labeller copies what it keeps. */
+/* clang-format off */
+#define LABELLER_SECTIONS(at)                                          \
+    {"labels", labeller_label_keys, at, labeller_parse_fixed_label},   \
+    {"endpoints", labeller_endpoint_keys, at},                         \
+    {"processes", labeller_process_keys, at}
+/* clang-format on */
+
+extern const struct config_key labeller_label_keys[], labeller_endpoint_keys[], labeller_process_keys[];
+int labeller_parse_fixed_label(const char *key, const char *value, void *target, struct error *error);
 
 /* False if the operator's filters leave this process out. */
 bool labeller_includes(const struct labeller *labeller, const struct process_facts *process);
@@ -52,3 +65,6 @@ int labeller_path(const struct labeller *labeller, const struct request_facts *r
 
 /* Fills cgroup, unit, container_id and pod_uid from /proc/PID/cgroup. */
 int process_facts_read_cgroup(struct process_facts *facts, pid_t pid);
+
+/* The same from that file's text, which is overwritten. */
+void process_facts_parse_cgroup(struct process_facts *facts, char *text);

@@ -22,6 +22,9 @@ struct php_binary {
     const struct php_layout *layout;
     struct php_symbols symbols; /* link-time addresses */
     uint64_t code_address; /* the lowest p_vaddr of an executable segment: mm->start_code less the bias */
+    uint64_t
+        data_address; /* a byte of writable data and its place in the file: a mapping of it gives the bias */
+    uint64_t data_offset;
 };
 
 /* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. */

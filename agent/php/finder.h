@@ -26,5 +26,6 @@ int php_finder_new(struct php_finder **ret);
 void php_finder_free(struct php_finder *finder);
 DEFINE_CLEANUP(struct php_finder *, php_finder_free)
 
-/* Reads /proc and files, never the process's memory. -ESRCH if the process is gone. */
+/* Reads /proc and files, never the process's memory. -ESRCH if the process is gone, -EAGAIN if it is in
+ * the middle of an exec. */
 int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret);

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+#include "host/host.h"
+
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* The kernel gives its first namespaces fixed inode numbers (include/linux/proc_ns.h). */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+
+/* Returns `line`, which is "" if the file cannot be read. */
+static const char *read_line(const char *path, char *line, size_t line_bytes) {
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+
+    if (!file || !fgets(line, (int)line_bytes, file))
+        line[0] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    return line;
+}
+
+static uint64_t effective_capabilities(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return 0;
+    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
+}
+
+static bool in_later_namespace(const char *link, ino_t initial) {
+    struct stat namespace;
+
+    return stat(link, &namespace) == 0 && namespace.st_ino != initial;
+}
+
+static bool has_own_proc(void) {
+    char target[16] = {0};
+
+    return readlink("/proc/self", target, sizeof(target) - 1) > 0 && strtol(target, NULL, 10) == getpid();
+}
+
+void host_read(struct host *ret) {
+    char line[128];
+
+    *ret = (struct host){
+        .has_btf = access("/sys/kernel/btf/vmlinux", F_OK) == 0,
+        .lacks_bpf_loop = libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 0,
+        .has_own_proc = has_own_proc(),
+        .in_user_namespace = in_later_namespace("/proc/self/ns/user", INITIAL_USER_NAMESPACE),
+        .in_pid_namespace = in_later_namespace("/proc/self/ns/pid", INITIAL_PID_NAMESPACE),
+        .has_seccomp_filter = prctl(PR_GET_SECCOMP) > 0,
+        .capabilities = effective_capabilities(),
+    };
+    uname(&ret->uname);
+    read_line("/proc/version_signature", ret->version_signature, sizeof(ret->version_signature));
+    ret->is_locked_down =
+        strstr(read_line("/sys/kernel/security/lockdown", line, sizeof(line)), "[confidentiality]") != NULL;
+    ret->perf_event_paranoid =
+        (int)strtol(read_line("/proc/sys/kernel/perf_event_paranoid", line, sizeof(line)), NULL, 10);
+}
+
+bool host_has_capability(const struct host *host, unsigned capability) {
+    return (host->capabilities >> capability) & 1;
+}
+
+static struct kernel_version parse_kernel_version(const char *text) {
+    struct kernel_version version = {0};
+    char *end;
+
+    version.major = (unsigned)strtoul(text, &end, 10);
+    if (*end == '.')
+        version.minor = (unsigned)strtoul(end + 1, &end, 10);
+    if (*end == '.')
+        version.patch = (unsigned)strtoul(end + 1, NULL, 10);
+    return version;
+}
+
+struct kernel_version host_kernel_version(const struct host *host) {
+    struct kernel_version release = parse_kernel_version(host->uname.release), upstream = {0};
+    const char *debian = strstr(host->uname.version, " Debian "); /* "#1 SMP Debian 6.1.76-1 (2024-02-01)" */
+    const char *ubuntu = strrchr(host->version_signature, ' ');   /* "Ubuntu 6.1.0-1036.36-oem 6.1.73" */
+
+    if (debian)
+        upstream = parse_kernel_version(debian + strlen(" Debian "));
+    else if (ubuntu)
+        upstream = parse_kernel_version(ubuntu + 1);
+    return upstream.major == release.major && upstream.minor == release.minor ? upstream : release;
+}

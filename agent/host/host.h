@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The facts about this machine and this process that decide whether profiling can work. Reading them is
+ * apart from judging them (preflight.h), so that any machine can be described to a test. */
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/utsname.h>
+
+struct host {
+    struct utsname uname;
+    char version_signature[128]; /* Ubuntu's /proc/version_signature, else "" */
+    bool has_btf;
+    bool lacks_bpf_loop; /* false if we may not ask */
+    bool is_locked_down; /* in confidentiality mode; integrity mode allows all that we do */
+    bool has_own_proc;   /* /proc shows our PID namespace */
+    bool in_user_namespace;
+    bool in_pid_namespace;
+    bool has_seccomp_filter;
+    uint64_t capabilities; /* effective: a bit for each CAP_* */
+    int perf_event_paranoid;
+};
+
+struct kernel_version {
+    unsigned major;
+    unsigned minor;
+    unsigned patch;
+};
+
+void host_read(struct host *ret);
+
+bool host_has_capability(const struct host *host, unsigned capability);
+
+/* The upstream release that the kernel was built from, which Debian and Ubuntu keep out of `uname -r`. */
+struct kernel_version host_kernel_version(const struct host *host);

@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: MIT */
+#include "label/endpoint.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "label/pattern.h"
+
+#define MAX_SEGMENTS 8
+#define MAX_WORD_BYTES 48
+#define MAX_RULE_BYTES 200
+
+#define PLACEHOLDER_ID "{id}"
+#define PLACEHOLDER_SLUG "{slug}"
+#define PLACEHOLDER_TITLE "{title}"
+
+static const struct vocabulary_limits path_limits = {
+    .at_first_sight = {.n_words = 400, .n_children = 24, .n_root_children = 48},
+    .at_most = {.n_words = 2000, .n_children = 100, .n_root_children = 200},
+};
+
+/* The root's children are endpoints, and theirs are the values that they were called with. */
+static const struct vocabulary_limits value_limits = {
+    .at_first_sight = {.n_words = 200, .n_children = 32, .n_root_children = 32},
+    .at_most = {.n_words = 1000, .n_children = 200, .n_root_children = 200},
+};
+
+/* Bytes in the caller's array. What does not fit is dropped. */
+struct writer {
+    char *data;
+    size_t size;
+    size_t capacity;
+};
+
+static void put(struct writer *writer, struct span text) {
+    size_t size = MIN(text.size, writer->capacity - writer->size);
+
+    memcpy(writer->data + writer->size, text.data, size);
+    writer->size += size;
+}
+
+static void put_string(struct writer *writer, const char *string) {
+    put(writer, span_of(string));
+}
+
+void endpoints_init(struct endpoints *endpoints) {
+    *endpoints = (struct endpoints){
+        .parameters = {"action"},
+        .n_parameters = 1,
+        .paths.limits = &path_limits,
+        .values.limits = &value_limits,
+    };
+}
+
+void endpoints_done(struct endpoints *endpoints) {
+    for (size_t i = 0; i < endpoints->n_rules; i++)
+        free(endpoints->rules[i].text);
+    vocabulary_done(&endpoints->paths);
+    vocabulary_done(&endpoints->values);
+}
+
+int endpoints_add_rule(struct endpoints *endpoints, const char *text, struct error *error) {
+    size_t pattern_size = strcspn(text, " \t"), name_at = pattern_size + strspn(text + pattern_size, " \t");
+    char *copy;
+    int r;
+
+    if (endpoints->n_rules == ENDPOINT_MAX_RULES)
+        return error_set(error, -E2BIG, "there can be at most %d rules", ENDPOINT_MAX_RULES);
+    if (strlen(text) > MAX_RULE_BYTES)
+        return error_set(error, -E2BIG, "a rule can be at most %d bytes long", MAX_RULE_BYTES);
+    r = pattern_validate((struct span){text, pattern_size}, error);
+    if (r < 0)
+        return r;
+
+    copy = strdup(text);
+    if (!copy)
+        return -ENOMEM;
+    endpoints->rules[endpoints->n_rules++] =
+        (struct endpoint_rule){copy, pattern_size, text[name_at] ? copy + name_at : copy};
+    return 0;
+}
+
+int endpoints_set_parameters(struct endpoints *endpoints, const char *list, struct error *error) {
+    static const char separators[] = ", \t";
+    __typeof__(endpoints->parameters) names = {0};
+    size_t n = 0;
+
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+        size_t size = strcspn(list, separators);
+
+        if (n == ENDPOINT_MAX_PARAMETERS || size >= sizeof(names[0]) || strcspn(list, "&=?#") < size)
+            return error_set(error, -EINVAL,
+                             "expected up to %d names of query parameters, of up to %zu bytes each",
+                             ENDPOINT_MAX_PARAMETERS, sizeof(names[0]) - 1);
+        memcpy(names[n++], list, size);
+        list += size;
+    }
+    memcpy(endpoints->parameters, names, sizeof(names));
+    endpoints->n_parameters = n;
+    return 0;
+}
+
+/* A request through a proxy may name a scheme and an authority, which can hold a password. */
+static struct span uri_path(const char *uri) {
+    size_t scheme_size = strcspn(uri, ":/?#");
+
+    if (skip_prefix(uri + scheme_size, "://")) {
+        uri += scheme_size + strlen("://");
+        uri += strcspn(uri, "/?#");
+    }
+    return (struct span){uri, strcspn(uri, "?#")};
+}
+
+/* The last of several wins, as in PHP. A value stops at ';', which PHP can be told is a separator. */
+static struct span query_value(const char *uri, const char *name) {
+    struct span value = {"", 0};
+
+    for (const char *at = uri + strcspn(uri, "?#"); *at == '?' || *at == '&'; at += strcspn(at, "&#")) {
+        const char *rest = skip_prefix(++at, name);
+
+        if (rest && *rest == '=')
+            value = (struct span){rest + 1, strcspn(rest + 1, "&;?#")};
+    }
+    return value;
+}
+
+struct census {
+    size_t n_letters;
+    size_t n_upper;
+    size_t n_digits;
+    size_t n_hex;
+    size_t n_joints;       /* '-' and '_' */
+    size_t n_alternations; /* between a letter and a digit */
+    size_t n_foreign;      /* what the name of a route would not hold */
+};
+
+static struct census take_census(struct span word) {
+    struct census census = {0};
+    bool was_letter = false, was_digit = false;
+
+    for (size_t i = 0; i < word.size; i++) {
+        unsigned char c = (unsigned char)word.data[i];
+        bool is_letter = c < 0x80 && isalpha(c), is_digit = isdigit(c), is_joint = c == '-' || c == '_';
+
+        census.n_letters += is_letter;
+        census.n_upper += is_letter && isupper(c);
+        census.n_digits += is_digit;
+        census.n_hex += isxdigit(c) != 0;
+        census.n_joints += is_joint;
+        census.n_alternations += (is_letter && was_digit) || (is_digit && was_letter);
+        census.n_foreign += !is_letter && !is_digit && !is_joint && c != '.';
+        was_letter = is_letter;
+        was_digit = is_digit;
+    }
+    return census;
+}
+
+/* The placeholder for a word that looks like data, or NULL if it could name a route. A mistake on the side of
+ * NULL costs only a place in the vocabulary. Many words make a slug in a path, but not in a parameter:
+ * WordPress's actions are named like woocommerce_get_refreshed_fragments. */
+static const char *classify(struct span word, bool may_be_slug) {
+    struct census census = take_census(word);
+    bool is_number = census.n_digits > 0 && census.n_letters == 0;
+    bool is_hex = census.n_hex + census.n_joints == word.size && census.n_hex >= (census.n_digits ? 7 : 12);
+    bool is_token = (word.size >= 6 && census.n_alternations >= 3) ||
+                    (word.size >= 10 && census.n_upper * 3 >= word.size && census.n_upper < census.n_letters);
+
+    if (is_number || is_hex || memchr(word.data, '@', word.size))
+        return PLACEHOLDER_ID;
+    if (census.n_foreign > 0 || (may_be_slug && census.n_joints >= 3 && !is_token))
+        return PLACEHOLDER_SLUG;
+    if (is_token || census.n_digits >= 4 || word.size > MAX_WORD_BYTES)
+        return PLACEHOLDER_ID;
+    return NULL;
+}
+
+/* Writes `word`, or the placeholder that stands for it. False once the vocabulary has no room even for that.
+ */
+static bool put_word(struct writer *writer, struct vocabulary *vocabulary, uint64_t *position,
+                     struct span word, const char *placeholder) {
+    bool is_admitted;
+
+    if (!placeholder && vocabulary_admit(vocabulary, position, word.data, word.size)) {
+        put(writer, word);
+        return true;
+    }
+    is_admitted = vocabulary_admit_placeholder(vocabulary, position, placeholder ?: PLACEHOLDER_OTHER);
+    put_string(writer, is_admitted && placeholder ? placeholder : PLACEHOLDER_OTHER);
+    return is_admitted;
+}
+
+/* Whether the script's path ends with `tail`, at a slash. */
+static bool script_ends_with(struct span script, struct span tail) {
+    return script.size > tail.size && script.data[script.size - tail.size - 1] == '/' &&
+           memcmp(script.data + script.size - tail.size, tail.data, tail.size) == 0;
+}
+
+/* MediaWiki's two forms, /wiki/Title and /index.php/Title. A wiki may also be installed in /wiki/. */
+static bool starts_title(struct span previous, struct span segment, struct span script) {
+    struct span both = {previous.data, (size_t)(segment.data + segment.size - previous.data)};
+
+    if (previous.size == strlen("wiki") && strncasecmp(previous.data, "wiki", previous.size) == 0)
+        return !script_ends_with(script, both);
+    return span_equal(previous, span_of("index.php")) && !islower((unsigned char)segment.data[0]) &&
+           segment.data[0] != '_';
+}
+
+static void put_learnt_path(struct endpoints *endpoints, struct span path, struct span script,
+                            struct writer *writer) {
+    struct span previous = {path.data, 0}, segment;
+    uint64_t position = VOCABULARY_ROOT;
+
+    for (size_t depth = 0; path_next_segment(&path, &segment); depth++, previous = segment) {
+        bool is_script = segment.size <= MAX_WORD_BYTES && script_ends_with(script, segment);
+
+        put_string(writer, "/");
+        if (starts_title(previous, segment, script)) {
+            put_string(writer, PLACEHOLDER_TITLE);
+            return;
+        }
+        if (depth == MAX_SEGMENTS) {
+            put_string(writer, PLACEHOLDER_OTHER);
+            return;
+        }
+        if (!put_word(writer, &endpoints->paths, &position, segment,
+                      is_script ? NULL : classify(segment, true)))
+            return;
+    }
+    if (writer->size == 0)
+        put_string(writer, "/");
+}
+
+static void put_parameter_name(struct writer *writer, size_t path_size, const char *name) {
+    put_string(writer, writer->size == path_size ? "?" : "&");
+    put_string(writer, name);
+    put_string(writer, "=");
+}
+
+static void put_learnt_parameters(struct endpoints *endpoints, const char *uri, struct writer *writer) {
+    const size_t path_size = writer->size;
+    uint64_t position = VOCABULARY_ROOT;
+
+    for (size_t i = 0; i < endpoints->n_parameters; i++) {
+        struct span value = query_value(uri, endpoints->parameters[i]);
+        size_t size_before = writer->size;
+
+        if (value.size == 0)
+            continue;
+        put_parameter_name(writer, path_size, endpoints->parameters[i]);
+        if (!vocabulary_admit(&endpoints->values, &position, writer->data, writer->size)) {
+            writer->size = size_before;
+            return;
+        }
+        if (!put_word(writer, &endpoints->values, &position, value, classify(value, false)))
+            return;
+    }
+}
+
+size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *script,
+                      char out[static ENDPOINT_BYTES]) {
+    const struct endpoint_rule *rule = endpoints->rules, *end = rule + endpoints->n_rules;
+    struct writer writer = {.data = out, .capacity = ENDPOINT_BYTES};
+    struct span path = uri_path(uri);
+
+    while (rule < end && !pattern_matches((struct span){rule->text, rule->pattern_size}, path))
+        rule++;
+    if (rule < end)
+        put_string(&writer, rule->name);
+    else
+        put_learnt_path(endpoints, path, span_of(script), &writer);
+    put_learnt_parameters(endpoints, uri, &writer);
+    return writer.size;
+}
+
+size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
+                        char out[static ENDPOINT_PATH_BYTES]) {
+    struct writer writer = {.data = out, .capacity = ENDPOINT_PATH_BYTES};
+    size_t path_size;
+
+    put(&writer, uri_path(uri));
+    path_size = writer.size;
+    for (size_t i = 0; i < endpoints->n_parameters; i++) {
+        struct span value = query_value(uri, endpoints->parameters[i]);
+
+        if (value.size == 0)
+            continue;
+        put_parameter_name(&writer, path_size, endpoints->parameters[i]);
+        put(&writer, value);
+    }
+    return writer.size;
+}

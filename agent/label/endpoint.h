@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* From a request's URI to one of a bounded number of names for what it does. docs/labels.md has the rules. */
+
+#include "base/error.h"
+#include "label/vocabulary.h"
+
+#define ENDPOINT_MAX_RULES 256
+#define ENDPOINT_MAX_PARAMETERS 8
+#define ENDPOINT_BYTES 512
+#define ENDPOINT_PATH_BYTES 1024
+
+#define PLACEHOLDER_OTHER "{other}"
+
+struct endpoints {
+    struct endpoint_rule {
+        char *text; /* "PATTERN" or "PATTERN NAME" */
+        size_t pattern_size;
+        const char *name; /* points into `text` */
+    } rules[ENDPOINT_MAX_RULES];
+    size_t n_rules;
+    char parameters[ENDPOINT_MAX_PARAMETERS][32];
+    size_t n_parameters;
+    struct vocabulary paths;
+    struct vocabulary values; /* of parameters */
+};
+
+void endpoints_init(struct endpoints *endpoints);
+void endpoints_done(struct endpoints *endpoints);
+
+int endpoints_add_rule(struct endpoints *endpoints, const char *text, struct error *error);
+
+/* Replaces the allow-list of query parameters with the names in `list`, which commas or spaces separate. */
+int endpoints_set_parameters(struct endpoints *endpoints, const char *list, struct error *error);
+
+/* These write bytes with no NUL after them, and return how many. */
+size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *script,
+                      char out[static ENDPOINT_BYTES]);
+size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
+                        char out[static ENDPOINT_PATH_BYTES]);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+#include "label/filter.h"
+
+#include <fnmatch.h>
+#include <pwd.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+
+static const char *const prefixes[] = {
+    [FILTER_POOL] = "pool:",
+    [FILTER_UNIT] = "unit:",
+    [FILTER_CGROUP] = "cgroup:",
+    [FILTER_USER] = "user:",
+};
+
+void filter_done(struct filter *filter) {
+    for (size_t i = 0; i < filter->n_rules; i++)
+        free(filter->rules[i].glob);
+}
+
+static int resolve_user(const char *user, uid_t *ret, struct error *error) {
+    struct passwd entry, *found = NULL;
+    char strings[4 * KIB];
+    uint64_t uid;
+
+    if (parse_u64(user, 0, UINT32_MAX - 1, &uid) == 0) {
+        *ret = (uid_t)uid;
+        return 0;
+    }
+    if (getpwnam_r(user, &entry, strings, sizeof(strings), &found) != 0 || !found)
+        return error_set(error, -EINVAL, "no such user on this host; give a container's user by number");
+    *ret = found->pw_uid;
+    return 0;
+}
+
+static int make_glob(enum filter_field field, const char *value, char **ret, struct error *error) {
+    size_t size = strlen(value);
+    bool lacks_suffix = field == FILTER_UNIT && !has_suffix(value, ".service") && !has_suffix(value, "*");
+
+    if (field == FILTER_CGROUP) {
+        if (value[0] != '/' && value[0] != '*')
+            return error_set(error, -EINVAL, "expected a cgroup from its root, such as /system.slice");
+        while (size > 0 && value[size - 1] == '/')
+            size--;
+    }
+    return asprintf(ret, "%.*s%s", (int)size, value, lacks_suffix ? ".service" : "") < 0 ? -ENOMEM : 0;
+}
+
+static int parse_rule(const char *text, struct filter_rule *rule, struct error *error) {
+    for (size_t field = 0; field < ARRAY_SIZE(prefixes); field++) {
+        const char *value = skip_prefix(text, prefixes[field]);
+
+        if (!value || !*value)
+            continue;
+        rule->field = (enum filter_field)field;
+        if (field == FILTER_USER)
+            return resolve_user(value, &rule->uid, error);
+        return make_glob(rule->field, value, &rule->glob, error);
+    }
+    return error_set(error, -EINVAL, "expected a list of pool:NAME, unit:NAME, user:NAME or cgroup:PATH");
+}
+
+int filter_add(struct filter *filter, bool excludes, const char *list, struct error *error) {
+    AUTO_FREE char *copy = strdup(list);
+    char *rest = copy;
+
+    if (!copy)
+        return -ENOMEM;
+    for (const char *text; (text = strtok_r(rest, ", \t", &rest));) {
+        struct filter_rule rule = {.excludes = excludes};
+        int r;
+
+        if (filter->n_rules == FILTER_MAX_RULES)
+            return error_set(error, -E2BIG, "there can be at most %d filters; use a '*'", FILTER_MAX_RULES);
+        r = parse_rule(text, &rule, error);
+        if (r < 0)
+            return r;
+        filter->rules[filter->n_rules++] = rule;
+    }
+    return 0;
+}
+
+static bool rule_matches(const struct filter_rule *rule, const struct process_facts *process) {
+    switch (rule->field) {
+    case FILTER_POOL:
+        return process->pool[0] && fnmatch(rule->glob, process->pool, 0) == 0;
+    case FILTER_UNIT:
+        return process->unit[0] && fnmatch(rule->glob, process->unit, FNM_NOESCAPE) == 0;
+    case FILTER_CGROUP:
+        return fnmatch(rule->glob, process->cgroup, FNM_NOESCAPE | FNM_LEADING_DIR) == 0;
+    case FILTER_USER:
+        return rule->uid == process->uid;
+    }
+    return false;
+}
+
+bool filter_includes(const struct filter *filter, const struct process_facts *process) {
+    bool has_inclusions = false, is_included = false;
+
+    for (size_t i = 0; i < filter->n_rules; i++) {
+        const struct filter_rule *rule = &filter->rules[i];
+        bool matches = rule_matches(rule, process);
+
+        if (rule->excludes && matches)
+            return false;
+        has_inclusions |= !rule->excludes;
+        is_included |= matches;
+    }
+    return is_included || !has_inclusions;
+}

@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: MIT */
+#include "label/labeller.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+#include "base/text.h"
+#include "label/endpoint.h"
+#include "label/filter.h"
+#include "label/pattern.h"
+
+#define MAX_OWN_LABELS 16
+#define MAX_KEY_BYTES 63
+#define MAX_VALUE_BYTES 255
+#define DEFAULT_SERVICE "php"
+
+/* Every label that we derive, and the parameters that the collector's API would mistake for labels. */
+static const char *const reserved_keys[] = {
+    LABEL_REQUEST_ID,  LABEL_ENTRY, LABEL_ENDPOINT, LABEL_METHOD,    LABEL_VHOST,
+    LABEL_PHP_VERSION, LABEL_POOL,  LABEL_UNIT,     LABEL_CONTAINER, LABEL_POD,
+    "format",          "clock",     "from",         "until",
+};
+
+static const char *const methods[] = {
+    "GET",     "POST",  "HEAD",  "PUT",    "DELETE",   "OPTIONS",   "PATCH",
+    "CONNECT", "TRACE", "QUERY", "PURGE",  "PROPFIND", "PROPPATCH", "MKCOL",
+    "COPY",    "MOVE",  "LOCK",  "UNLOCK", "REPORT",   "SEARCH",    "MKCALENDAR",
+};
+
+static const struct vocabulary_limits name_limits = {
+    .at_first_sight = {.n_words = 100, .n_root_children = 100},
+    .at_most = {.n_words = 2000, .n_root_children = 2000},
+};
+
+/* One of the operator's labels. */
+struct own_label {
+    char key[MAX_KEY_BYTES + 1];
+    char value[MAX_VALUE_BYTES + 1];
+    bool is_from_path; /* `value` is a pattern for the script's path */
+};
+
+struct labeller {
+    char host[HOST_NAME_MAX + 1];
+    struct own_label own[MAX_OWN_LABELS];
+    size_t n_own;
+    struct filter filter;
+    struct endpoints endpoints;
+    struct vocabulary entries;
+    struct vocabulary vhosts;
+    struct vocabulary path_values;
+};
+
+/* A label set in the making. The first failure sticks in `error`. */
+struct label_set {
+    struct profile *profile;
+    struct label labels[PROFILE_MAX_LABELS];
+    size_t size;
+    int error;
+};
+
+_Static_assert(ARRAY_SIZE(reserved_keys) + 2 + MAX_OWN_LABELS <= PROFILE_MAX_LABELS, "every label fits");
+
+int labeller_new(struct labeller **ret) {
+    struct labeller *labeller = calloc(1, sizeof(*labeller));
+
+    if (!labeller)
+        return -ENOMEM;
+    gethostname(labeller->host, sizeof(labeller->host) - 1);
+    endpoints_init(&labeller->endpoints);
+    labeller->entries.limits = labeller->vhosts.limits = labeller->path_values.limits = &name_limits;
+    *ret = labeller;
+    return 0;
+}
+
+void labeller_free(struct labeller *labeller) {
+    if (!labeller)
+        return;
+    filter_done(&labeller->filter);
+    endpoints_done(&labeller->endpoints);
+    vocabulary_done(&labeller->entries);
+    vocabulary_done(&labeller->vhosts);
+    vocabulary_done(&labeller->path_values);
+    free(labeller);
+}
+
+/* The names that Prometheus and Pyroscope take; they keep those that start with "__" for themselves. */
+static int validate_key(struct span key, struct error *error) {
+    bool is_valid = key.size > 0 && key.size <= MAX_KEY_BYTES && !isdigit((unsigned char)key.data[0]) &&
+                    !(key.size >= 2 && skip_prefix(key.data, "__"));
+
+    for (size_t i = 0; is_valid && i < key.size; i++)
+        is_valid = isascii(key.data[i]) && (isalnum((unsigned char)key.data[i]) || key.data[i] == '_');
+    if (!is_valid)
+        return error_set(
+            error, -EINVAL,
+            "a label's name is up to %d letters, digits and '_', and starts with neither a digit "
+            "nor '__'",
+            MAX_KEY_BYTES);
+    for (size_t i = 0; i < ARRAY_SIZE(reserved_keys); i++)
+        if (span_equal(key, span_of(reserved_keys[i])))
+            return error_set(error, -EINVAL, "the label name '%s' is reserved; choose another",
+                             reserved_keys[i]);
+    return 0;
+}
+
+static int add_own_label(struct labeller *labeller, struct span key, const char *value, bool is_from_path,
+                         struct error *error) {
+    struct own_label *label = labeller->own, *end = label + labeller->n_own;
+    int r = validate_key(key, error);
+
+    if (r < 0)
+        return r;
+    if (!*value || strlen(value) > MAX_VALUE_BYTES || !text_is_valid(value, strlen(value)))
+        return error_set(error, -EINVAL,
+                         "a label's value is 1 to %d bytes of UTF-8 with no control character",
+                         MAX_VALUE_BYTES);
+
+    /* A fixed label replaces its namesake; patterns add up, since each may match other scripts. */
+    while (label < end && (is_from_path || label->is_from_path || !span_equal(key, span_of(label->key))))
+        label++;
+    if (label == labeller->own + MAX_OWN_LABELS)
+        return error_set(error, -E2BIG, "there can be at most %d labels of your own", MAX_OWN_LABELS);
+    labeller->n_own += label == end;
+    snprintf(label->key, sizeof(label->key), "%.*s", (int)key.size, key.data);
+    snprintf(label->value, sizeof(label->value), "%s", value);
+    label->is_from_path = is_from_path;
+    return 0;
+}
+
+int labeller_add_fixed(struct labeller *labeller, const char *assignment, struct error *error) {
+    const char *equals = strchr(assignment, '=');
+
+    if (!equals)
+        return error_set(error, -EINVAL, "expected KEY=VALUE, such as region=eu");
+    return add_own_label(labeller, (struct span){assignment, (size_t)(equals - assignment)}, equals + 1,
+                         false, error);
+}
+
+static struct labeller *labeller_at(void *field) {
+    return *(struct labeller **)field;
+}
+
+int labeller_parse_fixed_label(const char *key, const char *value, void *target, struct error *error) {
+    return add_own_label(labeller_at(target), span_of(key), value, false, error);
+}
+
+static int parse_service(const char *value, void *field, struct error *error) {
+    return labeller_parse_fixed_label(LABEL_SERVICE, value, field, error);
+}
+
+static int parse_from_path(const char *value, void *field, struct error *error) {
+    struct span pattern = span_of(value), segment;
+    int r = pattern_validate(pattern, error);
+
+    if (r < 0)
+        return r;
+    while (path_next_segment(&pattern, &segment))
+        if (pattern_names_label(segment))
+            return add_own_label(labeller_at(field), pattern_placeholder(segment), value, true, error);
+    return error_set(error, -EINVAL, "expected the label's name in braces, as in /srv/releases/{release}");
+}
+
+static int parse_rule(const char *value, void *field, struct error *error) {
+    return endpoints_add_rule(&labeller_at(field)->endpoints, value, error);
+}
+
+static int parse_parameters(const char *value, void *field, struct error *error) {
+    return endpoints_set_parameters(&labeller_at(field)->endpoints, value, error);
+}
+
+static int parse_include(const char *value, void *field, struct error *error) {
+    return filter_add(&labeller_at(field)->filter, false, value, error);
+}
+
+static int parse_exclude(const char *value, void *field, struct error *error) {
+    return filter_add(&labeller_at(field)->filter, true, value, error);
+}
+
+const struct config_key labeller_label_keys[] = {
+    {"service", parse_service},
+    {"from_path", parse_from_path, .repeatable = true},
+    {0},
+};
+
+const struct config_key labeller_endpoint_keys[] = {
+    {"rule", parse_rule, .repeatable = true},
+    {"parameters", parse_parameters},
+    {0},
+};
+
+const struct config_key labeller_process_keys[] = {
+    {"include", parse_include, .repeatable = true},
+    {"exclude", parse_exclude, .repeatable = true},
+    {0},
+};
+
+bool labeller_includes(const struct labeller *labeller, const struct process_facts *process) {
+    return filter_includes(&labeller->filter, process);
+}
+
+static void set_add(struct label_set *set, const char *key, struct span value) {
+    int key_id, value_id;
+
+    if (value.size == 0 || set->error)
+        return;
+    key_id = profile_intern_string(set->profile, key, strlen(key));
+    value_id = profile_intern_string(set->profile, value.data, value.size);
+    if (key_id < 0 || value_id < 0)
+        set->error = MIN(key_id, value_id);
+    else
+        set->labels[set->size++] = (struct label){(uint32_t)key_id, (uint32_t)value_id};
+}
+
+static struct span bounded(struct vocabulary *vocabulary, struct span value) {
+    uint64_t position = VOCABULARY_ROOT;
+
+    if (value.size == 0 ||
+        (value.size <= MAX_VALUE_BYTES && vocabulary_admit(vocabulary, &position, value.data, value.size)))
+        return value;
+    return span_of(PLACEHOLDER_OTHER);
+}
+
+/* A pool that someone troubled to name, else the service's name without its instance. "www" is FPM's stock
+ * pool, and systemd-run makes up a name for each run. */
+static struct span default_service(const struct process_facts *process) {
+    if (process->pool[0] && !streq(process->pool, "www"))
+        return span_of(process->pool);
+    if (has_suffix(process->unit, ".service") && !skip_prefix(process->unit, "run-"))
+        return (struct span){process->unit,
+                             MIN(strcspn(process->unit, "@"), strlen(process->unit) - strlen(".service"))};
+    return span_of(DEFAULT_SERVICE);
+}
+
+static struct span method_label(const char *method) {
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+        if (streq(method, methods[i]))
+            return span_of(method);
+    return span_of(*method ? PLACEHOLDER_OTHER : "");
+}
+
+/* In lower case, without a port or a final dot. */
+static struct span vhost_label(struct labeller *labeller, const char *vhost,
+                               char out[static MAX_VALUE_BYTES]) {
+    const char *bracket = vhost[0] == '[' ? strchr(vhost, ']') : NULL;
+    size_t size = bracket ? (size_t)(bracket + 1 - vhost) : strcspn(vhost, ":");
+
+    if (size > 0 && vhost[size - 1] == '.')
+        size--;
+    if (size > MAX_VALUE_BYTES)
+        return span_of(PLACEHOLDER_OTHER);
+    for (size_t i = 0; i < size; i++)
+        out[i] = (char)(isascii(vhost[i]) ? tolower(vhost[i]) : vhost[i]);
+    return bounded(&labeller->vhosts, (struct span){out, size});
+}
+
+static void add_request_labels(struct labeller *labeller, const struct request_facts *request,
+                               struct label_set *set) {
+    const char *slash = strrchr(request->script, '/');
+    struct span entry = bounded(&labeller->entries, span_of(slash ? slash + 1 : request->script));
+    char endpoint[ENDPOINT_BYTES], vhost[MAX_VALUE_BYTES];
+
+    set_add(set, LABEL_REQUEST_ID, span_of(request->id));
+    set_add(set, LABEL_ENTRY, entry);
+    set_add(set, LABEL_METHOD, method_label(request->method));
+    set_add(set, LABEL_VHOST, vhost_label(labeller, request->vhost, vhost));
+    if (request->uri[0]) {
+        size_t size = endpoints_name(&labeller->endpoints, request->uri, request->script, endpoint);
+
+        set_add(set, LABEL_ENDPOINT, (struct span){endpoint, size});
+    } else {
+        set_add(set, LABEL_ENDPOINT, entry);
+    }
+}
+
+/* These come last, so they win; and a label from the path wins over a fixed one, which is then its default.
+ */
+static void add_own_labels(struct labeller *labeller, const struct request_facts *request,
+                           struct label_set *set) {
+    const struct own_label *end = labeller->own + labeller->n_own;
+    struct span value;
+
+    for (const struct own_label *label = labeller->own; label < end; label++)
+        if (!label->is_from_path)
+            set_add(set, label->key, span_of(label->value));
+    for (const struct own_label *label = labeller->own; request && label < end; label++)
+        if (label->is_from_path && pattern_capture(span_of(label->value), span_of(request->script), &value))
+            set_add(set, label->key, bounded(&labeller->path_values, value));
+}
+
+int labeller_labels(struct labeller *labeller, const struct process_facts *process,
+                    const struct request_facts *request, struct profile *profile) {
+    struct label_set set = {.profile = profile};
+
+    set_add(&set, LABEL_HOST, span_of(labeller->host));
+    set_add(&set, LABEL_SERVICE, default_service(process));
+    set_add(&set, LABEL_PHP_VERSION, span_of(process->php_version));
+    set_add(&set, LABEL_POOL, span_of(process->pool));
+    set_add(&set, LABEL_UNIT, span_of(process->unit));
+    set_add(&set, LABEL_CONTAINER, span_of(process->container_id));
+    set_add(&set, LABEL_POD, span_of(process->pod_uid));
+    if (request)
+        add_request_labels(labeller, request, &set);
+    add_own_labels(labeller, request, &set);
+    return set.error ?: profile_intern_labels(profile, set.labels, set.size);
+}
+
+int labeller_path(const struct labeller *labeller, const struct request_facts *request,
+                  struct profile *profile) {
+    char path[ENDPOINT_PATH_BYTES];
+
+    return profile_intern_string(profile, path, endpoints_redact(&labeller->endpoints, request->uri, path));
+}

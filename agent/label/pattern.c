@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+#include "label/pattern.h"
+
+#include <errno.h>
+
+#define REST_SUFFIX "...}"
+
+bool path_next_segment(struct span *path, struct span *ret) {
+    const char *start = path->data, *end = path->data + path->size, *stop;
+
+    while (start < end && *start == '/')
+        start++;
+    if (start == end)
+        return false;
+    stop = memchr(start, '/', (size_t)(end - start));
+    if (!stop)
+        stop = end;
+    *ret = (struct span){start, (size_t)(stop - start)};
+    *path = (struct span){stop, (size_t)(end - stop)};
+    return true;
+}
+
+struct span pattern_placeholder(struct span segment) {
+    if (segment.size < 2 || segment.data[0] != '{' || segment.data[segment.size - 1] != '}')
+        return (struct span){segment.data, 0};
+    return (struct span){segment.data + 1, segment.size - 2};
+}
+
+bool pattern_names_label(struct span segment) {
+    return pattern_placeholder(segment).size > 0 && !span_equal(segment, span_of("{_}"));
+}
+
+static bool matches_rest(struct span segment) {
+    const size_t size = strlen(REST_SUFFIX);
+
+    return segment.size > size && segment.data[0] == '{' &&
+           memcmp(segment.data + segment.size - size, REST_SUFFIX, size) == 0;
+}
+
+int pattern_validate(struct span pattern, struct error *error) {
+    bool has_rest = false;
+    struct span segment;
+
+    if (pattern.size == 0 || pattern.data[0] != '/')
+        return error_set(error, -EINVAL, "expected a pattern that starts with '/', such as /users/{name}");
+    while (path_next_segment(&pattern, &segment)) {
+        struct span name = pattern_placeholder(segment), inside = name.size > 0 ? name : segment;
+
+        if (has_rest)
+            return error_set(error, -EINVAL, "nothing can follow {name...} in a pattern");
+        for (const char *special = "{}*?"; *special; special++)
+            if (memchr(inside.data, *special, inside.size))
+                return error_set(error, -EINVAL,
+                                 "unexpected '%c': a pattern's wildcards are whole segments, {name} for one "
+                                 "and {name...} for the rest",
+                                 *special);
+        has_rest = matches_rest(segment);
+    }
+    return 0;
+}
+
+/* Takes what `pattern` matches off the start of `path`. */
+static bool consume(struct span pattern, struct span *path, struct span *first_capture) {
+    struct span wanted, segment;
+
+    while (path_next_segment(&pattern, &wanted)) {
+        if (!path_next_segment(path, &segment))
+            return false;
+        if (pattern_placeholder(wanted).size == 0) {
+            if (!span_equal(wanted, segment))
+                return false;
+            continue;
+        }
+        if (!first_capture->data && pattern_names_label(wanted))
+            *first_capture = segment;
+        if (matches_rest(wanted))
+            path->size = 0;
+    }
+    return true;
+}
+
+bool pattern_matches(struct span pattern, struct span path) {
+    struct span unused = {0};
+
+    return consume(pattern, &path, &unused) && !path_next_segment(&path, &unused);
+}
+
+bool pattern_capture(struct span pattern, struct span path, struct span *ret) {
+    *ret = (struct span){0};
+    return consume(pattern, &path, ret) && ret->data;
+}

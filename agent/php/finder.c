@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: MIT */
+#include "php/finder.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/text.h"
+
+#define MAX_VERDICTS 8192
+#define MAX_MAPPINGS 131072 /* lines of maps read for one process: twice the kernel's default limit */
+#define MAX_NEW_FILES 1024  /* files opened for one process */
+#define STAT_FIELD_START_CODE 26
+
+struct php_finder {
+    /* Of struct php_binary. Files that are not PHP all share `not_php`. */
+    struct map verdicts;
+};
+
+static struct php_binary not_php = {.verdict = PHP_NOT_PHP};
+
+/* A line of /proc/PID/maps. */
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    uint64_t inode;
+    uint64_t key; /* a hash of the device, inode and path */
+    const char *path;
+};
+
+static void verdict_free(void *verdict) {
+    if (verdict != &not_php)
+        free(verdict);
+}
+
+int php_finder_new(struct php_finder **ret) {
+    *ret = calloc(1, sizeof(**ret));
+    return *ret ? 0 : -ENOMEM;
+}
+
+void php_finder_free(struct php_finder *finder) {
+    if (!finder)
+        return;
+    map_done(&finder->verdicts, verdict_free);
+    free(finder);
+}
+
+/* Best effort: what is not remembered is found out again. */
+static void remember(struct php_finder *finder, uint64_t key, const struct php_binary *binary) {
+    struct php_binary *verdict = &not_php;
+
+    if (finder->verdicts.size >= MAX_VERDICTS)
+        map_done(&finder->verdicts, verdict_free);
+    if (binary->verdict != PHP_NOT_PHP) {
+        verdict = malloc(sizeof(*verdict));
+        if (!verdict)
+            return;
+        *verdict = *binary;
+    }
+    if (map_put(&finder->verdicts, key, verdict) < 0)
+        verdict_free(verdict);
+}
+
+/* Inode numbers are reused, and files are rewritten in place; neither keeps the change time. */
+static uint64_t file_key(const struct stat *file) {
+    const uint64_t identity[] = {file->st_dev, file->st_ino, (uint64_t)file->st_size,
+                                 (uint64_t)file->st_ctim.tv_sec, (uint64_t)file->st_ctim.tv_nsec};
+
+    return XXH3_64bits(identity, sizeof(identity));
+}
+
+/* Fills `file` and `binary` from an O_PATH descriptor. Only a regular file is really opened: a FIFO would
+ * block us, and opening a device can act on it. */
+static int inspect(struct php_finder *finder, int path_fd, struct php_process *process) {
+    const struct php_binary *known;
+    AUTO_CLOSE int fd = -EBADF;
+    char link[32];
+    int r;
+
+    process->binary = not_php;
+    if (fstat(path_fd, &process->file) < 0)
+        return -errno;
+    if (!S_ISREG(process->file.st_mode))
+        return 0;
+
+    known = map_get(&finder->verdicts, file_key(&process->file));
+    if (known) {
+        process->binary = *known;
+        return 0;
+    }
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", path_fd);
+    fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* O_NONBLOCK: do not wait for a lease to break */
+    if (fd < 0)
+        return -errno;
+    r = php_binary_inspect(fd, &process->binary);
+    if (r < 0)
+        return r;
+    remember(finder, file_key(&process->file), &process->binary);
+    return 0;
+}
+
+/* The kernel's own record of where the code went, which stays true when opcache moves it to huge pages. */
+static int read_start_code(int proc_fd, uint64_t *ret) {
+    CLEANUP(buffer_done) struct buffer line = {0};
+    const char *cursor;
+    int r;
+
+    r = file_read_all(proc_fd, "stat", 4 * KIB, &line);
+    if (r < 0)
+        return r;
+
+    cursor = strrchr(line.data, ')'); /* the end of field 2, which may hold anything */
+    for (int field = 2; cursor && field < STAT_FIELD_START_CODE; field++)
+        cursor = strchr(cursor + 1, ' ');
+    if (!cursor)
+        return -EBADMSG;
+    *ret = strtoull(cursor, NULL, 10);
+    return 0;
+}
+
+static int locate_executable(int proc_fd, struct php_process *process) {
+    ssize_t n = readlinkat(proc_fd, "exe", process->path, sizeof(process->path) - 1);
+    uint64_t start_code;
+    struct stat now;
+    int r;
+
+    if (n < 0)
+        return -errno;
+    process->path[n] = '\0';
+    process->is_executable = true;
+    if (process->binary.verdict != PHP_SUPPORTED)
+        return 0;
+
+    r = read_start_code(proc_fd, &start_code);
+    if (r < 0)
+        return r;
+    if (fstatat(proc_fd, "exe", &now, 0) < 0)
+        return -errno;
+    if (start_code <= 1 || now.st_ino != process->file.st_ino || now.st_dev != process->file.st_dev)
+        return -EAGAIN;
+    process->load_bias = start_code - process->binary.code_address;
+    return 0;
+}
+
+/* True for the writable data of a file. A library is found by that, not by its code, which huge_code_pages
+ * makes anonymous. The line is "START-END rw-p OFFSET DEVICE INODE   PATH". */
+static bool parse_data_mapping(char *line, struct mapping *ret) {
+    const char *offset = strchr(line, ' ');
+    char *device, *cursor;
+
+    offset = offset ? skip_prefix(offset, " rw-p ") : NULL;
+    if (!offset)
+        return false;
+    ret->offset = strtoull(offset, &device, 16);
+    cursor = *device ? strchr(device + 1, ' ') : NULL;
+    if (!cursor)
+        return false;
+    ret->inode = strtoull(cursor, &cursor, 10);
+    ret->path = cursor + strspn(cursor, " ");
+    if (ret->inode == 0 || ret->path[0] != '/')
+        return false;
+
+    cursor[strcspn(cursor, "\n")] = '\0';
+    ret->key = XXH3_64bits(device, strlen(device));
+    ret->start = strtoull(line, &cursor, 16);
+    ret->end = strtoull(cursor + 1, NULL, 16);
+    return true;
+}
+
+/* map_files leads to the very file that is mapped, deleted or not, in any root, but takes
+ * CAP_CHECKPOINT_RESTORE. Without that, the path will do for as long as it names the same inode. */
+static int open_mapping(int proc_fd, const struct mapping *mapping) {
+    AUTO_CLOSE int fd = -EBADF;
+    char path[PATH_MAX + 8];
+    struct stat file;
+
+    snprintf(path, sizeof(path), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    fd = openat(proc_fd, path, O_PATH | O_CLOEXEC);
+    if (fd >= 0)
+        return TAKE_FD(fd);
+
+    snprintf(path, sizeof(path), "root%s", mapping->path);
+    fd = openat(proc_fd, path, O_PATH | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return -errno;
+    return file.st_ino == mapping->inode ? TAKE_FD(fd) : -ESTALE;
+}
+
+static bool is_interpreter(struct php_finder *finder, int proc_fd, const struct mapping *mapping,
+                           struct php_process *process) {
+    AUTO_CLOSE int fd = open_mapping(proc_fd, mapping);
+    const struct php_binary *binary = &process->binary;
+
+    if (fd < 0 || inspect(finder, fd, process) < 0)
+        return false;
+    if (binary->verdict == PHP_NOT_PHP) {
+        /* Spares the next process that has this library a look-up in map_files, the bulk of a scan. */
+        remember(finder, mapping->key, binary);
+        return false;
+    }
+
+    if (binary->verdict == PHP_SUPPORTED) {
+        uint64_t into_mapping = binary->data_offset - mapping->offset;
+
+        if (into_mapping >= mapping->end - mapping->start)
+            return false;
+        process->load_bias = mapping->start + into_mapping - binary->data_address;
+    }
+    snprintf(process->path, sizeof(process->path), "%s", mapping->path);
+    return true;
+}
+
+static int search_libraries(struct php_finder *finder, int proc_fd, struct php_process *process) {
+    char pages[16 * KIB]; /* stdio's default for /proc is 1 KiB a system call */
+    AUTO_CLOSE int fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    AUTO_FCLOSE FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+    AUTO_FREE char *line = NULL;
+    size_t line_capacity = 0, n_new_files = 0;
+
+    if (!maps)
+        return -errno;
+    (void)TAKE_FD(fd);
+    setvbuf(maps, pages, _IOFBF, sizeof(pages));
+
+    for (size_t i = 0; i < MAX_MAPPINGS && n_new_files < MAX_NEW_FILES; i++) {
+        struct mapping mapping;
+
+        if (getline(&line, &line_capacity, maps) < 0)
+            break;
+        if (!parse_data_mapping(line, &mapping) || map_get(&finder->verdicts, mapping.key))
+            continue;
+        if (is_interpreter(finder, proc_fd, &mapping, process))
+            return 0;
+        n_new_files++;
+    }
+    process->binary = not_php;
+    return 0;
+}
+
+static int examine(struct php_finder *finder, int proc_fd, struct php_process *process) {
+    AUTO_CLOSE int fd = openat(proc_fd, "exe", O_PATH | O_CLOEXEC);
+    int r;
+
+    /* Kernel threads and zombies have no executable. */
+    if (fd < 0)
+        return errno == ENOENT ? 0 : -errno;
+
+    r = inspect(finder, fd, process);
+    if (r < 0)
+        return r;
+    if (process->binary.verdict == PHP_NOT_PHP)
+        return search_libraries(finder, proc_fd, process);
+    return locate_executable(proc_fd, process);
+}
+
+int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret) {
+    AUTO_CLOSE int proc_fd = -EBADF;
+    char path[32];
+    int r;
+
+    *ret = (struct php_process){.binary = not_php};
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    r = proc_fd < 0 ? -errno : examine(finder, proc_fd, ret);
+    return r == -ENOENT ? -ESRCH : r;
+}
