@@ -12,6 +12,15 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 Q := $(if $(V),,@)
 step = @$(if $(V),:,printf '  %-7s %s\n' '$(1)' '$(2)'); mkdir -p $(@D)
 
+# Debian's Python has the modules that the tests import; one that comes earlier on the PATH may not.
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+# sudo drops Go's usual home from the PATH, and a plain user has no sbin on it.
+export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin
+export FLASHLAMP_BUILD := $(BUILD)
+export PYTHONDONTWRITEBYTECODE := 1
+
 include mk/build.mk
 include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 

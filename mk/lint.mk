@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+# `make lint` checks the whole tree; `make lint FILES='lib/base/map.c tests/e2e/test_record.py'` only those.
+
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+
+TREE := $(patsubst ./%,%,$(shell find . \( -name .git -o -name node_modules -o -name __pycache__ -o -name corpus \
+	-o -path ./build -o -path ./$(BUILD) \) -prune -o -type f -print))
+LINTED := $(or $(FILES),$(TREE))
+LINTED_C := $(filter %.c %.h,$(LINTED))
+LINTED_PYTHON := $(filter %.py,$(LINTED)) $(shell grep -lE -m1 '^#!/usr/bin/(env )?python3$$' $(LINTED))
+LINTED_SHELL := $(filter %.bash,$(LINTED)) \
+	$(shell awk '/^#!.*[ \/](ba)?sh$$/ { print FILENAME } { nextfile }' $(LINTED))
+LINTED_SOURCE := $(sort $(LINTED_C) $(LINTED_PYTHON) $(LINTED_SHELL) $(filter %.mk %.proto %.sql %.ts,$(LINTED)))
+
+.PHONY: lint lint-format lint-tidy lint-python lint-shell lint-licence
+lint: lint-format lint-python lint-shell lint-licence lint-tidy $(if $(FILES),,lint-web)
+
+lint-format:
+	$(Q)$(if $(LINTED_C),$(CLANG_FORMAT) --dry-run --Werror $(LINTED_C))
+
+lint-python:
+	$(Q)$(if $(strip $(LINTED_PYTHON)),$(PYTHON) -m flake8 $(sort $(LINTED_PYTHON)))
+
+lint-shell:
+	$(Q)$(if $(strip $(LINTED_SHELL)),shellcheck $(LINTED_SHELL))
+
+lint-licence:
+	$(Q)! grep -L SPDX-License-Identifier Makefile $(LINTED_SOURCE) | sed 's/$$/: no SPDX line/' | grep .
+
+lint-tidy: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(LINTED)))
+
+# The analyser explores a tenth of its default number of paths, which makes it several times faster.
+TIDY_OPTIONS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=20000
+TIDY_FLAGS = $(SOURCE_FLAGS)
+$(BUILD)/lint/%.tidy: %.c .clang-tidy $(filter %.h,$(TREE)) | $(GENERATED_HEADERS)
+	$(call step,TIDY,$<)
+	$(Q)$(CLANG_TIDY) --quiet $(TIDY_CHECKS) $< -- $(TIDY_OPTIONS) $(TIDY_FLAGS) && touch $@
+
+# The analyser does not know that a failed assertion of cmocka's ends the test.
+$(BUILD)/lint/tests/%.tidy: TIDY_CHECKS := '--checks=-clang-analyzer-*'
