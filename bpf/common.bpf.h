@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* The maps, the way to the agent, and what the code in zend/ needs from its host. */
+
+#include "vmlinux.h"
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "counters.h"
+#include "settings.h"
+
+#define MAP(map_type, n_entries, flags, key_type, value_type) \
+    struct {                                                  \
+        __uint(type, map_type);                               \
+        __uint(max_entries, n_entries);                       \
+        __uint(map_flags, flags);                             \
+        __type(key, key_type);                                \
+        __type(value, value_type);                            \
+    }
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF); /* the agent sizes it by the number of CPUs */
+} events SEC(".maps");
+
+MAP(BPF_MAP_TYPE_TASK_STORAGE, 0, BPF_F_NO_PREALLOC, int, struct process_state) processes SEC(".maps");
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, N_COUNTERS, 0, __u32, __u64) counters SEC(".maps");
+
+struct kernel_settings settings;
+
+/* Set when the agent has been woken for a filling ring, cleared when it starts to read. */
+__u32 is_agent_woken;
+
+static __always_inline void count(enum counter counter) {
+    __u32 key = counter;
+    __u64 *value = bpf_map_lookup_elem(&counters, &key);
+
+    if (value)
+        __sync_fetch_and_add(value, 1); /* a tick may interrupt another of our programs */
+}
+
+enum urgency {
+    CAN_WAIT, /* waking the agent costs more than a sample does, so it reads in batches */
+    URGENT,
+};
+
+static __always_inline long ring_write(void *event, __u64 size, enum urgency urgency) {
+    if (urgency == CAN_WAIT && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes && !is_agent_woken) {
+        urgency = URGENT;
+        is_agent_woken = true;
+    }
+    if (bpf_ringbuf_output(&events, event, size, urgency == URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+        return 0;
+
+    is_agent_woken = false; /* the wake-up was lost with the event */
+    return -1;
+}
+
+/* For anything but a sample. */
+static __always_inline long publish(void *event, __u64 size, enum urgency urgency) {
+    long r = ring_write(event, size, urgency);
+
+    if (r < 0)
+        count(COUNTER_EVENTS_DROPPED);
+    return r;
+}
+
+static __always_inline long publish_sample(void *event, __u64 size) {
+    long r = ring_write(event, size, CAN_WAIT);
+
+    count(COUNTER_SAMPLES_TAKEN);
+    if (r < 0)
+        count(COUNTER_LOST_RING_FULL);
+    return r;
+}
+
+static __always_inline struct event event_of(enum event_type type, const struct process_state *process, __u64 now_ns) {
+    return (struct event){.type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
+}
+
+#define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))
+#define target_read_string(to, size, address) bpf_probe_read_user_str(to, size, (const void *)(address))
+#define publish_function(out, size) publish(out, size, (out)->event.flags &EVENT_DEFERRED ? URGENT : CAN_WAIT)
+#define repeat(n, step, context)                  \
+    do {                                          \
+        __typeof__(context) on_stack = (context); \
+        bpf_loop(n, step, &on_stack, 0);          \
+    } while (0)
+#define SUBPROGRAM __noinline
+#define FORGET(variable) barrier_var(variable)
+#define CACHE_ENTRIES 65536
+
+#include "zend/engine.h"
+#include "zend/head.h"
+#include "zend/walk.h"
+
+/* Our programs can interrupt each other, so each kind has scratch memory of its own. */
+enum context {
+    CONTEXT_TICK,
+    CONTEXT_SWITCH,
+    CONTEXT_TIMER, /* never walks */
+    N_CONTEXTS,
+};
+
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, CONTEXT_TIMER, 0, __u32, struct walk) walks SEC(".maps");
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, N_CONTEXTS, 0, __u32, struct head) heads SEC(".maps");

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Which processes are PHP. One that runs a known executable is adopted here, with no help from the agent, so
+ * that it is covered however short its life. Of any other, the agent is asked once per image. */
+
+#include "common.bpf.h"
+
+#define MAX_PID_NAMESPACE_LEVEL 32
+#define FIRST_RETRY_NS 5000000ULL
+#define MAX_RETRY_DOUBLINGS 10
+
+MAP(BPF_MAP_TYPE_LRU_HASH, 512, 0, struct file_key, struct interpreter) executables SEC(".maps");
+MAP(BPF_MAP_TYPE_LRU_HASH, 4096, 0, struct image_key, struct answer) answers SEC(".maps");
+
+/* With -p: marks the process and its descendants, whatever they run. */
+MAP(BPF_MAP_TYPE_TASK_STORAGE, 0, BPF_F_NO_PREALLOC, int, __u32) scope SEC(".maps");
+
+/* PIDs that the operator's filters exclude. */
+MAP(BPF_MAP_TYPE_HASH, 8192, BPF_F_NO_PREALLOC, __u32, __u32) muted SEC(".maps");
+
+/* A process's ID as the agent sees it; 0 if it cannot. The kernel's own helper misses nested namespaces. */
+SUBPROGRAM __u32 visible_pid(__u64 task_address) {
+    struct pid *pid = BPF_CORE_READ((struct task_struct *)task_address, group_leader, thread_pid);
+    __u32 deepest = BPF_CORE_READ(pid, level);
+
+    for (__u32 level = 0; level <= deepest && level <= MAX_PID_NAMESPACE_LEVEL; level++) {
+        struct upid *upid = (void *)((char *)pid->numbers + (__u64)level * bpf_core_type_size(struct upid));
+
+        if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+/* To the verifier a task is a pointer, which a subprogram cannot take; what is read through memory is not. */
+static __always_inline __u32 pid_of(struct task_struct *task) {
+    return visible_pid((__u64)BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline struct process_state *state_of(struct task_struct *task) {
+    return bpf_task_storage_get(&processes, task, NULL, 0);
+}
+
+static __always_inline bool is_in_scope(struct task_struct *task) {
+    return !settings.has_scope || bpf_task_storage_get(&scope, task->group_leader, NULL, 0);
+}
+
+static __always_inline struct file_key file_key_of(struct inode *inode) {
+    struct file_key key = {.inode = inode->i_ino, .size_bytes = inode->i_size};
+
+    if (bpf_core_field_exists(inode->i_mtime_sec))
+        key.mtime_sec = inode->i_mtime_sec;
+    else if (bpf_core_field_exists(((struct inode___6_7 *)inode)->__i_mtime))
+        key.mtime_sec = ((struct inode___6_7 *)inode)->__i_mtime.tv_sec;
+    else
+        key.mtime_sec = ((struct inode___6_1 *)inode)->i_mtime.tv_sec;
+    return key;
+}
+
+static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
+    return (struct image_key){file_key_of(mm->exe_file->f_inode), mm->exec_vm / ((1 << 20) / PAGE_BYTES)};
+}
+
+static __always_inline void ask_agent(struct task_struct *task, const struct image_key *image) {
+    struct question_event question = {.event = {.type = EVENT_QUESTION, .pid = pid_of(task)}, .image = *image};
+
+    if (question.event.pid)
+        publish(&question, sizeof(question), URGENT);
+}
+
+/* A process may be gone before the agent looks, so questions are repeated, ever more rarely. */
+static __always_inline bool is_time_to_ask(const struct image_key *image) {
+    struct answer *answer = bpf_map_lookup_elem(&answers, image);
+    struct answer pending = {0};
+    __u64 now_ns;
+
+    if (answer && answer->ask_again_ns == ANSWER_NOT_PHP)
+        return false;
+    now_ns = bpf_ktime_get_ns();
+    if (answer && now_ns < answer->ask_again_ns)
+        return false;
+
+    pending.n_questions = answer ? answer->n_questions + 1 : 0;
+    pending.ask_again_ns = now_ns + (FIRST_RETRY_NS << at_most(pending.n_questions, MAX_RETRY_DOUBLINGS));
+    if (!answer)
+        return bpf_map_update_elem(&answers, image, &pending, BPF_NOEXIST) == 0;
+    *answer = pending;
+    return true;
+}
+
+static __noinline void announce(struct task_struct *task, struct process_state *process, __u16 flags) {
+    struct process_event out = {
+        .event = event_of(EVENT_PROCESS, process, bpf_ktime_get_ns()),
+        .run_ns = process->run_ns,
+        .parent_pid = pid_of(task->real_parent),
+        .uid = (__u32)bpf_get_current_uid_gid(),
+        .is_supported = process->php.is_supported,
+        .is_library = process->php.is_library,
+    };
+
+    out.event.flags = flags;
+    __builtin_memcpy(out.version, process->php.version, sizeof(out.version));
+
+    /* Of a new program, the agent wants to read /proc while it can. */
+    process->is_announced = publish(&out, sizeof(out), flags == EVENT_FORKED ? CAN_WAIT : URGENT) == 0;
+}
+
+enum adoption {
+    NOT_OURS,
+    ADOPTED,
+    NO_ROOM,
+};
+
+/* For a main thread that has no state. Reads nothing of the process's own memory. */
+static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
+    struct mm_struct *mm = task->mm;
+
+    if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !mm || !mm->start_code || !is_in_scope(task))
+        return NOT_OURS;
+
+    struct image_key image = image_key_of(mm);
+    const struct interpreter *known = bpf_map_lookup_elem(&executables, &image.file);
+
+    if (!known) {
+        if (is_time_to_ask(&image))
+            ask_agent(task, &image);
+        return NOT_OURS;
+    }
+
+    __u32 pid = pid_of(task);
+
+    if (!pid)
+        return NOT_OURS;
+
+    struct process_state *process = bpf_task_storage_get(&processes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    __u64 bias = mm->start_code - known->code_address;
+
+    if (!process)
+        return NO_ROOM;
+
+    process->pid = pid;
+    process->run_ns = bpf_ktime_get_ns();
+    process->php = *known;
+    process->php.symbols.executor_globals += bias;
+    process->php.symbols.sapi_globals += bias;
+    process->php.symbols.sapi_module += bias;
+    if (known->symbols.flf_functions)
+        process->php.symbols.flf_functions += bias;
+    process->php.code_address += bias;
+    announce(task, process, flags);
+    return ADOPTED;
+}
+
+/* May we read this process's memory now? Between its exec and our hearing of it, that is another program's. */
+static __always_inline bool is_readable(struct task_struct *task, struct process_state *process) {
+    if (!settings.is_on || !process->php.is_supported || task->mm->start_code != process->php.code_address ||
+        (settings.has_muted && bpf_map_lookup_elem(&muted, &process->pid)))
+        return false;
+    if (!process->is_announced)
+        announce(task, process, 0);
+    return true;
+}
+
+static __always_inline void forget(struct task_struct *task, __u16 flags) {
+    struct process_state *process = state_of(task);
+
+    if (!process)
+        return;
+
+    /* This ends its request too. */
+    struct request_end_event out = {
+        .event = event_of(EVENT_EXIT, process, bpf_ktime_get_ns()),
+        .peak_memory_bytes = process->request.peak_memory_bytes,
+        .status = process->request.status,
+    };
+
+    out.event.flags = flags;
+    publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
+    bpf_task_storage_delete(&processes, task);
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task) {
+    forget(task, 0);
+    adopt(task, EVENT_EXECED);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task) {
+    forget(task, task->exit_code ? EVENT_KILLED : 0);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
+    if (child->pid != child->tgid || !is_in_scope(parent))
+        return 0;
+    if (settings.has_scope)
+        bpf_task_storage_get(&scope, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    const struct process_state *original = state_of(parent);
+
+    /* A server that has loaded PHP as a library shows itself by forking its workers. */
+    if (!original) {
+        adopt(child, 0);
+        return 0;
+    }
+
+    struct process_state *copy = bpf_task_storage_get(&processes, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!copy)
+        return 0;
+    copy->pid = pid_of(child);
+    copy->php = original->php;
+    copy->opcache = original->opcache;
+    copy->run_ns = original->run_ns;
+    copy->is_request_copy = original->request.seen_ns != 0;
+    announce(child, copy, EVENT_FORKED);
+
+    /* Apache loads its modules anew on a reload, perhaps at another address. */
+    if (copy->php.is_library && !copy->is_request_copy) {
+        struct image_key image = image_key_of(child->mm);
+
+        ask_agent(child, &image);
+    }
+    return 0;
+}

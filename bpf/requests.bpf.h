@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Where requests begin and end. Each time that one of our programs runs in a PHP process, it compares PHP's
+ * state with what it saw last. PHP arms its time limit as a request starts and clears it at the end, so the
+ * timer's tracepoint makes that comparison happen at just the right moments. With no time limits, ticks and
+ * context switches find the same changes a little later. */
+
+#include "process.bpf.h"
+
+static __always_inline void request_end(struct process_state *process, __u64 now_ns, __u64 next_php_time) {
+    struct request_end_event out = {
+        .event = event_of(EVENT_REQUEST_END, process, now_ns),
+        .next_php_time = next_php_time,
+        .peak_memory_bytes = process->request.peak_memory_bytes,
+        .status = process->request.status,
+    };
+
+    publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
+    process->request = (struct request_state){0};
+}
+
+/* If the ring is full, the process stays outside any request and the next event tries again. */
+static __always_inline void request_begin(struct task_struct *task, struct process_state *process, struct head *head,
+                                          __u64 php_time, enum phase phase, __u64 now_ns) {
+    struct request_begin_event *out = &head->out;
+    bool is_debug = head->values[FIELD_DEBUG] != 0;
+
+    out->event = event_of(EVENT_REQUEST_BEGIN, process, now_ns);
+    out->event.request_ns = now_ns;
+    out->event.flags = phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE;
+    out->php_time = php_time;
+    out->uid = (__u32)bpf_get_current_uid_gid();
+    out->server = process->server;
+    out->title[0] = '\0';
+    if (process->server == SERVER_FPM && !process->is_title_sent)
+        target_read_string(out->title, sizeof(out->title), task->mm->arg_start);
+
+    if (publish(out, offsetof(struct request_begin_event, text) + at_most(head->text_bytes, MAX_HEAD_BYTES),
+                is_debug ? URGENT : CAN_WAIT) < 0)
+        return;
+
+    process->is_title_sent = true;
+    process->request = (struct request_state){
+        .seen_ns = now_ns,
+        .fingerprint = head->fingerprint,
+        .is_debug = is_debug,
+    };
+}
+
+/* Until the end, 200 is only PHP's default. */
+SUBPROGRAM int request_read_outcome(struct process_state *process, __u32 phase) {
+    if (!process)
+        return 0;
+
+    struct request_state *request = &process->request;
+    __u32 status = process->server == SERVER_CLI ? 0 : engine_status(&process->php);
+    __u64 peak_bytes = phase == PHASE_IDLE ? 0 : engine_peak_memory_bytes(&process->php);
+
+    if (status != 200 || phase != PHASE_RUNNING)
+        request->status = status;
+    if (peak_bytes > request->peak_memory_bytes)
+        request->peak_memory_bytes = peak_bytes;
+    return 0;
+}
+
+static __always_inline bool passes_verification(struct task_struct *task, struct process_state *process,
+                                                enum phase phase) {
+    if (process->is_verified)
+        return true;
+    if (phase == PHASE_IDLE || engine_verify(process))
+        return process->is_verified;
+
+    /* While a request ends, what we check is being torn down. */
+    if (phase != PHASE_ENDING && ++process->n_mismatches == MAX_MISMATCHES) {
+        process->php.is_supported = false;
+        announce(task, process, EVENT_MISMATCH);
+    }
+    return false;
+}
+
+enum sameness {
+    SAME,
+    DIFFERENT,
+    COMPARE_HEADS,
+};
+
+/* Is PHP, which is inside a request, still in the one that we know? */
+static __always_inline enum sameness compare_request(const struct request_state *request, const struct glance *glance,
+                                                     enum phase phase, enum context context) {
+    if (!request->seen_ns || phase < request->phase)
+        return DIFFERENT;
+    if (request->php_time)
+        return request->php_time == glance->php_time ? SAME : DIFFERENT;
+
+    /* The limit for reading input gives way to the limit for the script. */
+    if (context == CONTEXT_TIMER && request->phase == PHASE_STARTING && phase == PHASE_RUNNING)
+        return SAME;
+    return COMPARE_HEADS;
+}
+
+static __noinline void request_reconcile(struct task_struct *task, struct process_state *process,
+                                         const struct glance *glance, __u32 context, __u64 now_ns) {
+    struct request_state *request = &process->request;
+    enum phase phase = engine_phase(&process->php, glance);
+
+    if (!passes_verification(task, process, phase))
+        return;
+
+    /* A CLI run is one request, up to its exit. */
+    bool is_running_cli = process->server == SERVER_CLI && request->seen_ns;
+
+    if (phase == PHASE_IDLE) {
+        if (request->seen_ns && !is_running_cli) {
+            if (request->phase != PHASE_ENDING)
+                request_read_outcome(process, phase);
+            request_end(process, now_ns, 0);
+        }
+        return;
+    }
+
+    enum sameness sameness = is_running_cli ? SAME : compare_request(request, glance, phase, context);
+
+    if (sameness != SAME) {
+        struct head *head = bpf_map_lookup_elem(&heads, &(__u32){context});
+
+        if (!head)
+            return;
+        head->environment_start = task->mm->env_start;
+        head->environment_end = task->mm->env_end;
+
+        /* FastCGI drops its parameters a moment before the request is over. */
+        bool has_head = head_read(head, process) == 0;
+
+        if (sameness == DIFFERENT || (has_head && head->fingerprint != request->fingerprint)) {
+            if (request->seen_ns)
+                request_end(process, now_ns, glance->php_time);
+            if (has_head)
+                request_begin(task, process, head, glance->php_time, phase, now_ns);
+        }
+    }
+    if (!request->seen_ns)
+        return;
+
+    request->phase = phase;
+    request->php_time = glance->php_time;
+    if (phase == PHASE_ENDING || (context == CONTEXT_TICK && phase == PHASE_RUNNING))
+        request_read_outcome(process, phase);
+}
+
+/* Brings process->request up to date, and returns the leaf frame. */
+static __always_inline __u64 observe(struct task_struct *task, struct process_state *process, enum context context,
+                                     __u64 now_ns) {
+    struct glance glance = {0};
+
+    if (engine_glance(&process->php, &glance) < 0)
+        return 0;
+
+    /* The usual case: PHP code is running, and PHP's own start time is the one that we know. */
+    if (context != CONTEXT_TIMER && glance.leaf && glance.php_time && glance.php_time == process->request.php_time) {
+        if (context == CONTEXT_TICK)
+            request_read_outcome(process, PHASE_RUNNING);
+    } else {
+        request_reconcile(task, process, &glance, context, now_ns);
+    }
+    return glance.leaf;
+}
+
+SEC("tp_btf/itimer_state")
+int BPF_PROG(on_timer, int which) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process_state *process;
+
+    if (which != ITIMER_PROF || task->pid != task->tgid)
+        return 0;
+
+    process = state_of(task);
+    if (!process && adopt(task, 0) == ADOPTED)
+        process = state_of(task);
+    if (process && is_readable(task, process))
+        observe(task, process, CONTEXT_TIMER, bpf_ktime_get_ns());
+    return 0;
+}

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Timer ticks: the usual rate for every PHP process, and a fast one for debug requests. */
+
+#include "requests.bpf.h"
+
+/* From a PID to the request of its that the agent has admitted as a debug request. */
+MAP(BPF_MAP_TYPE_HASH, 64, 0, __u32, __u64) debugged SEC(".maps");
+
+static long note_shared_mapping(struct task_struct *task, struct vm_area_struct *vma, struct opcache *ret) {
+    struct inode *inode = vma->vm_file->f_inode;
+
+    if (vma->vm_flags & VM_SHARED) {
+        ret->start = vma->vm_start;
+        ret->size_bytes = vma->vm_end - vma->vm_start;
+        ret->id = mix(mix(settings.seed, inode->i_ino), inode->i_generation);
+    }
+    return 0;
+}
+
+/* With opcache on, the running code lies in its mapping. Without, we soon look only now and then. */
+static __noinline void find_opcache(struct task_struct *task, struct process_state *process, __u64 leaf) {
+    struct opcache found = {0};
+    __u32 n = process->n_opcache_searches++;
+
+    if (n >= 8 && n % 256 != 0)
+        return;
+
+    /* A built-in's frame has no opline, but its caller's has. */
+    if (read_u8(read_u64(leaf + ZEND_EX_FUNC) + ZEND_FUNC_TYPE) == ZEND_FUNC_TYPE_INTERNAL)
+        leaf = read_u64(leaf + ZEND_EX_PREV);
+    bpf_find_vma(task, read_u64(leaf + ZEND_EX_OPLINE), note_shared_mapping, &found, 0);
+    if (found.size_bytes)
+        found.restarts_address = opcache_restarts_address(found.start, found.size_bytes);
+    if (found.restarts_address)
+        process->opcache = found;
+}
+
+/* The VM keeps its frame in r14 and its opline in r15, and saves the opline only before it calls out. */
+static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64 leaf) {
+    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+
+    return registers->r14 == leaf ? registers->r15 : 0;
+}
+
+static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
+    struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
+    __u64 now_ns = bpf_ktime_get_ns(), leaf = observe(task, process, CONTEXT_TICK, now_ns);
+
+    if (!walk || !process->php.is_supported)
+        return;
+    if (leaf && process->is_verified && !process->opcache.size_bytes)
+        find_opcache(task, process, leaf);
+
+    walk->out.event = event_of(EVENT_TICK, process, now_ns);
+    walk->out.event.flags = flags;
+    publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)), sizeof(walk->out)));
+}
+
+/* A library's own thread, such as a resolver. Its time is the process's, but the PHP stack is not its own. */
+static __always_inline void sample_other_thread(struct task_struct *task) {
+    struct process_state *process = state_of(task->group_leader);
+
+    if (process && process->is_announced && is_readable(task, process)) {
+        struct event out = event_of(EVENT_TICK, process, bpf_ktime_get_ns());
+
+        out.flags = EVENT_OTHER_THREAD;
+        publish_sample(&out, sizeof(out));
+    }
+}
+
+SEC("perf_event")
+int on_tick(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process_state *process;
+
+    if (task->pid != task->tgid) {
+        sample_other_thread(task);
+        return 0;
+    }
+
+    process = state_of(task);
+    if (!process) {
+        enum adoption adoption = adopt(task, 0);
+
+        if (adoption == NOT_OURS)
+            return 0;
+        process = state_of(task);
+    }
+
+    if (!process) { /* also when we interrupted a user of task storage, on kernels that lock it per CPU */
+        count(COUNTER_SAMPLES_TAKEN);
+        count(COUNTER_LOST_NO_STATE);
+    } else if (is_readable(task, process)) {
+        sample(task, process, 0);
+    }
+    return 0;
+}
+
+SEC("perf_event")
+int on_fast_tick(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process_state *process = state_of(task);
+    const __u64 *admitted_ns;
+
+    if (!process || !process->request.is_debug)
+        return 0;
+    admitted_ns = bpf_map_lookup_elem(&debugged, &process->pid);
+    if (admitted_ns && *admitted_ns == process->request.seen_ns && is_readable(task, process))
+        sample(task, process, EVENT_FAST);
+    return 0;
+}
+
+/* A CPU's perf events die when it goes offline, and stay dead when it returns. */
+SEC("tp_btf/cpuhp_exit")
+int BPF_PROG(on_hotplug, unsigned int cpu) {
+    struct cpu_event out = {.event.type = EVENT_CPU, .cpu = cpu};
+
+    publish(&out, sizeof(out), URGENT);
+    return 0;
+}

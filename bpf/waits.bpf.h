@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Time off the CPU, inside a request. Only the outgoing task's memory can be read, so the stack is taken as
+ * the wait begins. These programs run for every task on the host, and leave at once unless it is PHP. */
+
+#include "requests.bpf.h"
+
+/* Walking waits may take 1/32 of a process's time, and run this far ahead of that. Beyond, waits are still
+ * timed, but only one in THINNING is walked. */
+#define WALK_TIME_SHARE 32
+#define MAX_WALK_DEBT_NS 100000000ULL
+#define THINNING 16
+
+static __always_inline void wait_begin(struct task_struct *task, struct process_state *process, bool is_preempted,
+                                       __u64 now_ns) {
+    struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
+    __u64 leaf = observe(task, process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
+    __u64 debt_until_ns = process->walk_debt_until_ns > now_ns ? process->walk_debt_until_ns : now_ns;
+
+    if (!walk || !settings.walk_waits || !process->request.seen_ns)
+        return;
+
+    walk->out.event = event_of(EVENT_WAIT_BEGIN, process, now_ns);
+    walk->out.event.flags = is_preempted ? EVENT_PREEMPTED : 0;
+    if (debt_until_ns - now_ns < MAX_WALK_DEBT_NS) {
+        size = walk_stack(walk, process, leaf, 0);
+        process->walk_debt_until_ns = debt_until_ns + (bpf_ktime_get_ns() - now_ns) * WALK_TIME_SHARE;
+    } else if (!leaf || bpf_get_prandom_u32() % THINNING == 0) {
+        size = walk_stack(walk, process, leaf, 0);
+    } else {
+        walk->out.event.flags |= EVENT_THINNED;
+    }
+
+    process->woken_ns = is_preempted ? now_ns : 0;
+    process->waiting_since_ns = publish_sample(&walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
+}
+
+static __always_inline void wait_end(struct process_state *process, __u64 now_ns) {
+    struct wait_end_event out = {
+        .event = event_of(EVENT_WAIT_END, process, now_ns),
+        .woken_ns = process->woken_ns ? process->woken_ns : now_ns,
+    };
+
+    process->waiting_since_ns = 0;
+    publish(&out, sizeof(out), CAN_WAIT);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
+             unsigned int previous_state) {
+    /* PID 0 is the idle task. */
+    struct process_state *leaving = previous->pid ? state_of(previous) : NULL;
+    struct process_state *arriving = next->pid ? state_of(next) : NULL;
+
+    if (arriving && arriving->waiting_since_ns)
+        wait_end(arriving, bpf_ktime_get_ns());
+
+    /* A copy that only waits for its exec is no request of its own; a tick would make it one. */
+    if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns) && is_readable(previous, leaving))
+        wait_begin(previous, leaving, preempt || previous_state == 0, bpf_ktime_get_ns());
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task) {
+    struct process_state *process = state_of(task);
+
+    if (process && process->waiting_since_ns && !process->woken_ns)
+        process->woken_ns = bpf_ktime_get_ns();
+    return 0;
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* What PHP's globals say of the process: whether its layout fits, and how far its request has got. */
+
+#include "target.h"
+
+/* Zend/zend_alloc.c: a chunk's first word is the heap, which itself lies in the first chunk. */
+#define ZEND_CHUNK_BYTES (2ULL << 20)
+#define ZEND_HEAP_IN_CHUNK 64
+#define ZEND_HEAP_SIZE 16
+
+/* ext/opcache: the mapping starts with zend_smm_shared_globals, which leads to zend_accel_shared_globals. */
+#define OPCACHE_SEGMENTS 0
+#define OPCACHE_APP_GLOBALS 56
+#define OPCACHE_APP_RESTARTS 24
+
+/* A check may catch the VM between two stores, so one failure proves nothing. */
+#define MAX_MISMATCHES 8
+
+struct glance {
+    __u64 leaf; /* EG(current_execute_data) */
+    __u64 php_time;
+    __u8 is_started; /* SG(sapi_started) */
+};
+
+/* The least that every sample needs. */
+INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
+    __u64 sapi[2] = {0}; /* sapi_started is in the word before global_request_time */
+
+    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + php->layout.sg_global_request_time - 8) < 0)
+        return -1;
+    ret->is_started = sapi[0] >> (php->layout.sg_sapi_started % 8 * 8);
+    ret->php_time = sapi[1];
+    ret->leaf = read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
+    return 0;
+}
+
+INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {
+    bool is_shutting_down = read_u8(php->symbols.executor_globals + php->layout.eg_flags) & ZEND_EG_IN_SHUTDOWN;
+
+    if (glance->is_started)
+        return is_shutting_down ? PHASE_ENDING : PHASE_RUNNING;
+    return !is_shutting_down && read_u8(php->symbols.executor_globals + php->layout.eg_active) ? PHASE_STARTING
+                                                                                                : PHASE_IDLE;
+}
+
+INLINE enum server engine_server(const struct interpreter *php) {
+    char name[12] = {0};
+
+    if (target_read_string(name, sizeof(name), read_u64(php->symbols.sapi_module + SAPI_MODULE_NAME)) <= 1)
+        return SERVER_UNKNOWN;
+    if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i') /* cli, cli-server */
+        return name[3] == '\0' ? SERVER_CLI : SERVER_BUILTIN;
+    if (name[0] == 'f' && name[1] == 'p' && name[2] == 'm') /* fpm-fcgi */
+        return SERVER_FPM;
+    if (name[0] == 'c' && name[1] == 'g' && name[2] == 'i') /* cgi-fcgi */
+        return SERVER_CGI;
+    return name[0] == 'a' && name[1] == 'p' && name[6] == '2' ? SERVER_APACHE : SERVER_OTHER; /* apache2handler */
+}
+
+/* Holds the layout against a process that is inside a request. Nothing else is believed until this passes. */
+SUBPROGRAM int engine_verify(struct process_state *process) {
+    if (!process)
+        return false;
+
+    const struct php_layout *layout = &process->php.layout;
+    __u64 globals = process->php.symbols.executor_globals;
+    __u64 stack_end = read_u64(globals + layout->eg_vm_stack_end);
+    __u32 table_type = read_u32(read_u64(globals + layout->eg_function_table) + ZEND_GC_TYPE_INFO);
+
+    process->server = engine_server(&process->php);
+    process->is_verified = process->server != SERVER_UNKNOWN && (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY &&
+                           stack_end && read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
+    return process->is_verified;
+}
+
+/* As memory_get_peak_usage(); 0 if PHP's allocator is off. */
+INLINE __u64 engine_peak_memory_bytes(const struct interpreter *php) {
+    __u64 chunk = read_u64(php->symbols.executor_globals + php->layout.eg_vm_stack) & ~(ZEND_CHUNK_BYTES - 1);
+    __u64 heap = read_u64(chunk), size_and_peak[2] = {0};
+
+    if (heap % ZEND_CHUNK_BYTES != ZEND_HEAP_IN_CHUNK)
+        return 0;
+    target_read(size_and_peak, sizeof(size_and_peak), heap + ZEND_HEAP_SIZE);
+    return size_and_peak[1] >= size_and_peak[0] ? size_and_peak[1] : 0;
+}
+
+INLINE __u32 engine_status(const struct interpreter *php) {
+    __u32 status = read_u32(php->symbols.sapi_globals + php->layout.sg_http_response_code);
+
+    return status >= 100 && status <= 999 ? status : 0;
+}
+
+/* Where a shared mapping counts its restarts, or 0 if it is not opcache's. */
+INLINE __u64 opcache_restarts_address(__u64 start, __u64 size_bytes) {
+    __u64 segments = read_u64(start + OPCACHE_SEGMENTS), app = read_u64(start + OPCACHE_APP_GLOBALS);
+
+    return segments > start && segments - start <= 256 && app > segments && app - start < size_bytes
+               ? app + OPCACHE_APP_RESTARTS
+               : 0;
+}

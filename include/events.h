@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* What the kernel programs write to the ring buffer. */
+
+#include "process.h"
+
+#define MAX_STACK_DEPTH 1024
+#define MAX_NAME_BYTES 1024 /* of a function's name, its class or its file */
+#define MAX_FIELD_BYTES 1024
+#define MAX_HEAD_BYTES 4096
+
+enum event_type {
+    EVENT_QUESTION, /* is this process PHP? */
+    EVENT_PROCESS,  /* a PHP process appeared, or failed the check of its layout */
+    EVENT_EXIT,     /* it exited, or runs another program now */
+    EVENT_FUNCTION,
+    EVENT_REQUEST_BEGIN,
+    EVENT_REQUEST_END,
+    EVENT_TICK,
+    EVENT_WAIT_BEGIN,
+    EVENT_WAIT_END,
+    EVENT_CPU, /* a CPU is going offline or coming online */
+    N_EVENT_TYPES,
+};
+
+enum event_flag {
+    EVENT_TRUNCATED = 1 << 0,   /* stack: deeper than MAX_STACK_DEPTH. Function: a name was cut */
+    EVENT_FAST = 1 << 1,        /* tick: from the debug timer */
+    EVENT_PREEMPTED = 1 << 2,   /* wait: runnable from the start */
+    EVENT_THINNED = 1 << 3,     /* wait: not walked */
+    EVENT_DEFERRED = 1 << 4,    /* function: its names could not be read; `origin` says where they are */
+    EVENT_APPROXIMATE = 1 << 5, /* request: it had begun some time before we saw it */
+    EVENT_KILLED = 1 << 6,      /* request: its process died */
+    EVENT_FORKED = 1 << 7,      /* process: a copy of its parent */
+    EVENT_EXECED = 1 << 8,      /* process: seen from its first instruction */
+    EVENT_MISMATCH = 1 << 9,    /* process: its memory does not fit its layout */
+    EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
+};
+
+struct event {
+    __u16 type;
+    __u16 flags;
+    __u32 pid;        /* in the agent's PID namespace */
+    __u64 time_ns;    /* CLOCK_MONOTONIC */
+    __u64 request_ns; /* when its request was first seen, which tells executions apart; 0 outside any */
+};
+
+struct question_event {
+    struct event event;
+    struct image_key image;
+};
+
+struct process_event {
+    struct event event;
+    __u64 run_ns; /* when the program was started or found; a fork keeps it */
+    __u32 parent_pid;
+    __u32 uid;
+    __u8 is_supported;
+    __u8 is_library;
+    __u8 reserved[6];
+    char version[VERSION_BYTES];
+};
+
+enum function_kind {
+    FUNCTION_NONE, /* the engine's own frames, which debug_backtrace() hides too */
+    FUNCTION_BUILTIN,
+    FUNCTION_NAMED,
+    FUNCTION_CLOSURE,
+    FUNCTION_FILE,
+};
+
+enum name_part {
+    PART_FUNCTION,
+    PART_CLASS,
+    PART_FILE,
+    N_NAME_PARTS,
+};
+
+/* What we take from a zend_function. A pointer that is no part of its name is 0. */
+struct function_origin {
+    __u64 address;
+    __u64 scope; /* zend_class_entry */
+    __u64 strings[N_NAME_PARTS];
+    __u64 opcodes;
+    __u32 n_opcodes;
+    __u32 line_start;
+    __u32 line_end;
+    __u32 kind;
+};
+
+/* Sent before the first stack that holds `id`. */
+struct function_event {
+    struct event event;
+    __u64 id;
+    struct function_origin origin;
+    __u64 opcache_restarts;    /* their number when the walk began */
+    __u16 sizes[N_NAME_PARTS]; /* each part is padded with NULs to a multiple of 8 */
+    __u16 reserved;
+    char text[N_NAME_PARTS * MAX_NAME_BYTES + 8];
+};
+
+#define FUNCTION_ID_UNKNOWN 0
+
+struct event_frame {
+    __u64 function;
+    __u32 line;
+} __attribute__((packed, aligned(4)));
+
+/* EVENT_TICK and EVENT_WAIT_BEGIN. Leaf first; the event's size gives the depth. */
+struct stack_event {
+    struct event event;
+    struct event_frame frames[MAX_STACK_DEPTH];
+};
+
+struct wait_end_event {
+    struct event event;
+    __u64 woken_ns; /* from here on it waited only for a CPU */
+};
+
+/* The text of a request_begin_event is these, in order, each with its NUL. */
+enum field {
+    FIELD_REQUEST_ID,
+    FIELD_UNIQUE_ID,
+    FIELD_TRACEPARENT,
+    FIELD_DEBUG,
+    FIELD_HOST,
+    FIELD_SERVER_NAME,
+    FIELD_METHOD,
+    FIELD_URI,
+    FIELD_SCRIPT,
+    FIELD_PEER_PORT, /* only to tell requests apart that are otherwise alike */
+    N_FIELDS,
+};
+
+struct request_begin_event {
+    struct event event;
+    __u64 php_time; /* the bits of SG(global_request_time): a double, in Unix seconds; 0 if not set yet */
+    __u32 uid;
+    __u32 server;   /* enum server */
+    char title[80]; /* with an FPM worker's first request: "php-fpm: pool NAME" */
+    char text[MAX_HEAD_BYTES + MAX_FIELD_BYTES + 8];
+};
+
+struct request_end_event {
+    struct event event;
+    __u64 next_php_time; /* of the request that we found in its place, if any */
+    __u64 peak_memory_bytes;
+    __u32 status;
+    __u32 reserved;
+};
+
+struct cpu_event {
+    struct event event;
+    __u64 cpu;
+};
+
+_Static_assert(sizeof(struct event) == 24, "no hidden padding");
+_Static_assert(sizeof(struct question_event) == 56, "no hidden padding");
+_Static_assert(sizeof(struct process_event) == 64, "no hidden padding");
+_Static_assert(sizeof(struct function_origin) == 64, "no hidden padding");
+_Static_assert(__builtin_offsetof(struct function_event, text) == 112, "text is hashed in aligned words");
+_Static_assert(sizeof(struct stack_event) == 24 + 12 * MAX_STACK_DEPTH, "no hidden padding");
+_Static_assert(__builtin_offsetof(struct request_begin_event, text) == 120, "text is hashed in aligned words");
+_Static_assert(sizeof(struct request_end_event) == 48, "no hidden padding");

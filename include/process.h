@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* What the kernel programs and the agent both know of files and processes. */
+
+#include "layout.h"
+
+#define VERSION_BYTES 16
+
+/* A file, by what stat() and the kernel's inode agree on. Device numbers differ on overlayfs and btrfs. */
+struct file_key {
+    __u64 inode;
+    __u64 size_bytes;
+    __s64 mtime_sec;
+};
+
+/* An executable and how much code it has mapped: loading PHP as a library makes it another image. */
+struct image_key {
+    struct file_key file;
+    __u64 code_mib;
+};
+
+#define ANSWER_NOT_PHP (~0ULL)
+
+struct answer {
+    __u64 ask_again_ns; /* or ANSWER_NOT_PHP */
+    __u64 n_questions;
+};
+
+/* Addresses are link-time ones in the table of executables, and real ones in a process. */
+struct interpreter {
+    struct php_symbols symbols;
+    __u64 code_address; /* in a process, mm->start_code: it changes before we hear of an exec */
+    struct php_layout layout;
+    char version[VERSION_BYTES];
+    __u8 is_supported;
+    __u8 is_library;
+    __u8 reserved[6];
+};
+
+enum server {
+    SERVER_UNKNOWN, /* not read yet */
+    SERVER_CLI,
+    SERVER_FPM,
+    SERVER_CGI,
+    SERVER_APACHE,
+    SERVER_BUILTIN,
+    SERVER_OTHER,
+};
+
+/* In the order in which a request passes through them. */
+enum phase {
+    PHASE_IDLE,
+    PHASE_STARTING,
+    PHASE_RUNNING,
+    PHASE_ENDING,
+};
+
+/* Opcache's shared memory. Nothing in it changes until opcache restarts, and it counts its restarts. */
+struct opcache {
+    __u64 start;
+    __u64 size_bytes; /* 0 if there is none, or it has not been found */
+    __u64 restarts_address;
+    __u64 id; /* the same in every process that shares it */
+};
+
+struct request_state {
+    __u64 seen_ns; /* 0 outside a request */
+    __u64 php_time;
+    __u64 fingerprint;
+    __u64 peak_memory_bytes;
+    __u32 status;
+    __u8 phase;
+    __u8 is_debug;
+    __u8 reserved[2];
+};
+
+/* Kept with the main thread of each PHP process. What every event reads comes first. */
+struct process_state {
+    __u64 waiting_since_ns; /* 0 unless it is off the CPU, inside a request */
+    __u64 woken_ns;
+    __u64 walk_debt_until_ns; /* see waits.bpf.h */
+    __u32 pid;
+    __u8 server;
+    __u8 is_announced;
+    __u8 is_verified;
+    __u8 n_mismatches;
+    struct request_state request;
+    struct interpreter php;
+    struct opcache opcache;
+    __u64 run_ns;
+    __u32 n_opcache_searches;
+    __u8 is_title_sent;
+    __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
+    __u8 reserved[2];
+};
+
+_Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
+_Static_assert(sizeof(struct interpreter) == 128, "no hidden padding");
+_Static_assert(sizeof(struct process_state) == 248, "no hidden padding");

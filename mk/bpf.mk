@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+# The kernel programs, and the skeleton that embeds them in the agent.
+
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -D__TARGET_ARCH_x86 -Iinclude -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+SKELETON := $(GEN)/flashlamp.skel.h
+
+$(BUILD)/bpf/flashlamp.bpf.o: bpf/flashlamp.bpf.c
+	$(call step,BPF,$<)
+	$(Q)$(CLANG) $(BPF_FLAGS) -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+		-ffile-prefix-map=$(CURDIR)=. -MMD -MP -MT $@ -c $< -o $(@:.o=.dwarf.o)
+	$(Q)$(BPFTOOL) gen object $@ $(@:.o=.dwarf.o)
+
+$(SKELETON): $(BUILD)/bpf/flashlamp.bpf.o
+	$(call step,SKEL,$@)
+	$(Q)$(BPFTOOL) gen skeleton $< name flashlamp_bpf > $@
+
+$(foreach flavour,obj san,$(BUILD)/$(flavour)/agent/capture/kernel.o): $(SKELETON)

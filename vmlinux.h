@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* The kernel's types, cut down to the fields that we use. libbpf finds their real offsets at load time. */
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define VM_SHARED 0x00000008
+#define ITIMER_PROF 2
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+    unsigned long r15;
+    unsigned long r14;
+};
+
+struct timespec64 {
+    __s64 tv_sec;
+};
+
+struct inode {
+    unsigned long i_ino;
+    __s64 i_size;
+    __u32 i_generation;
+    __s64 i_mtime_sec; /* since 6.11 */
+};
+
+struct inode___6_7 {
+    struct timespec64 __i_mtime; /* NOLINT(bugprone-reserved-identifier) */
+};
+
+struct inode___6_1 {
+    struct timespec64 i_mtime;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    unsigned long vm_flags;
+    struct file *vm_file;
+};
+
+struct mm_struct {
+    unsigned long exec_vm;
+    unsigned long start_code;
+    unsigned long arg_start;
+    unsigned long env_start;
+    unsigned long env_end;
+    struct file *exe_file;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct task_struct {
+    unsigned int flags;
+    int pid;
+    int tgid;
+    int exit_code;
+    struct mm_struct *mm;
+    struct pid *thread_pid;
+    struct task_struct *group_leader;
+    struct task_struct *real_parent;
+};
+
+#pragma clang attribute pop
