@@ -15,7 +15,7 @@ COMPILE := $(SOURCE_FLAGS) $(WARNINGS) -pthread -ffile-prefix-map=$(CURDIR)=. -M
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LINK := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(LDFLAGS)
 
-LIB_LIBS := -lprotobuf-c -lz -ljansson -linih -lxxhash -lcrypto -lm
+LIB_LIBS := -lprotobuf-c -lz -lzstd -ljansson -linih -lxxhash -lcrypto -lm
 AGENT_LIBS := -lbpf -lelf -lcurl -lmicrohttpd -lhiredis -lncursesw $(LIB_LIBS)
 COLLECTOR_LIBS := -lmicrohttpd -lsqlite3 $(LIB_LIBS)
 

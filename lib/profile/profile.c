@@ -234,7 +234,7 @@ const char *profile_label_value(const struct profile *profile, uint32_t labels, 
 }
 
 bool profile_function_is_wait(const struct profile *profile, uint32_t id) {
-    const char *name = profile_string(profile, profile_function(profile, id)->name);
+    const char *name = profile_function_name(profile, id);
 
     return name[0] == '[' && (streq(name, FRAME_BLOCKED) || streq(name, FRAME_RUNNABLE));
 }

@@ -151,6 +151,10 @@ int profile_copy_function(struct profile_copier *copier, uint32_t function);
 int profile_copy_stack(struct profile_copier *copier, uint32_t stack);
 int profile_copy_labels(struct profile_copier *copier, uint32_t labels);
 
+static inline const char *profile_function_name(const struct profile *profile, uint32_t id) {
+    return profile_string(profile, profile_function(profile, id)->name);
+}
+
 static inline uint64_t weight_ns(const struct weight *weight, enum profile_clock clock) {
     return clock == PROFILE_CLOCK_CPU ? weight->cpu_ns : weight->wall_ns;
 }

@@ -7,7 +7,7 @@
 #include "profile/profile.h"
 
 struct function_total {
-    uint32_t function;
+    uint32_t function;   /* it stands for all that have its name */
     struct weight own;   /* a wait is the own time of the function that waited */
     struct weight total; /* counted once per stack, however deep the recursion */
 };

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+#include "cli/output.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+/* What sudo made for its user should be theirs to move and delete. */
+static void give_to_sudo_user(int fd) {
+    const char *uid_text = getenv("SUDO_UID"), *gid_text = getenv("SUDO_GID");
+    uint64_t uid, gid;
+
+    if (geteuid() != 0 || !uid_text || !gid_text || parse_u64(uid_text, 0, UINT32_MAX - 1, &uid) < 0 ||
+        parse_u64(gid_text, 0, UINT32_MAX - 1, &gid) < 0)
+        return;
+    if (fchown(fd, (uid_t)uid, (gid_t)gid) < 0)
+        log_debug("the output stays root's: %s", strerror(errno));
+}
+
+int output_open(struct output *output, const char *path) {
+    const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
+    struct output opened = {.path = path};
+    struct error error = {0};
+    int r;
+
+    r = streq(path, "-") ? format_by_name("text", &opened.format, &error)
+                         : format_by_path(path, &opened.format, &error);
+    if (r < 0)
+        return log_error(r, "cannot write %s: %s", path, error_message(&error, r));
+
+    if (streq(path, "-")) {
+        opened.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    } else {
+        opened.fd = open(path, flags | O_CREAT | O_EXCL, 0666);
+        opened.is_new = opened.fd >= 0;
+        if (opened.fd < 0 && errno == EEXIST)
+            opened.fd = open(path, flags);
+    }
+    if (opened.fd < 0) {
+        r = -errno;
+        return log_error(r, "cannot write %s: %s", path, strerror(-r));
+    }
+
+    if (opened.is_new)
+        give_to_sudo_user(opened.fd);
+    *output = opened;
+    return 0;
+}
+
+static int replace_contents(const struct output *output, const struct buffer *bytes) {
+    struct stat status;
+    int r;
+
+    if (streq(output->path, "-") || fstat(output->fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return fd_write_all(output->fd, bytes->data, bytes->size);
+
+    /* Where the file system can, find out that the disk is full while the old contents are still whole. */
+    if (fallocate(output->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes->size) < 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        return -errno;
+    r = fd_write_all(output->fd, bytes->data, bytes->size);
+    if (r >= 0 && ftruncate(output->fd, (off_t)bytes->size) < 0)
+        return -errno;
+    return r;
+}
+
+int output_write_bytes(struct output *output, const struct buffer *bytes) {
+    int r = replace_contents(output, bytes);
+
+    if (r < 0)
+        return log_error(r, "cannot write %s: %s", output->path, strerror(-r));
+    output->is_new = false;
+    return 0;
+}
+
+int output_write(struct output *output, const struct profile *profile, enum profile_clock clock) {
+    CLEANUP(buffer_done) struct buffer bytes = {0};
+    int r = output->format->write(profile, clock, &bytes);
+
+    if (r < 0)
+        return log_error(r, "cannot write %s: %s", output->path, strerror(-r));
+    return output_write_bytes(output, &bytes);
+}
+
+void output_done(struct output *output) {
+    if (output->is_new)
+        unlink(output->path);
+    closep(&output->fd);
+    *output = OUTPUT_CLOSED;
+}

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: MIT */
+#include <endian.h>
+#include <inttypes.h>
+#include <string.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "profile/envelope_format.h"
+#include "profile/message.h"
+#include "profile/pprof_loader.h"
+
+struct decoder {
+    struct arena arena;
+    struct pprof_loader pprof;
+    const Envelope__Window *message;
+    struct window *window;
+
+    uint32_t *label_sets; /* by index in the message, the ID in the profile */
+    uint32_t *stacks;     /* by sample */
+    uint64_t n_requests;  /* sums over records and tallies */
+    uint64_t duration_ns;
+};
+
+static void decoder_done(struct decoder *decoder) {
+    pprof_loader_done(&decoder->pprof);
+    arena_done(&decoder->arena);
+    window_free(decoder->window);
+}
+
+static int malformed(const struct decoder *decoder, const char *cause) {
+    return error_set(decoder->pprof.error, -EBADMSG, "%s", cause);
+}
+
+int envelope_peek(const void *data, size_t size, struct upload_id *ret_id, struct error *error) {
+    struct envelope_header header;
+    uint32_t version;
+
+    if (size < sizeof(header) || memcmp(data, ENVELOPE_MAGIC, sizeof(header.magic)) != 0)
+        return error_set(error, -EBADMSG, "it is not a Flashlamp envelope: the header is missing");
+
+    memcpy(&header, data, sizeof(header));
+    version = le32toh(header.version);
+    if (version > ENVELOPE_VERSION)
+        return error_set(error, -EPROTONOSUPPORT,
+                         "it is an envelope of version %" PRIu32
+                         ", and this program reads up to version %d; upgrade it",
+                         version, ENVELOPE_VERSION);
+    if (version == 0)
+        return error_set(error, -EBADMSG, "it is an envelope of version 0, which does not exist");
+    if (ret_id)
+        *ret_id = header.id;
+    return 0;
+}
+
+static int unpack(struct decoder *decoder, const char *frame, size_t frame_size) {
+    const struct read_limits *limits = decoder->pprof.limits;
+    unsigned long long size = ZSTD_getFrameContentSize(frame, frame_size);
+    AUTO_FREE char *body = NULL;
+    size_t result;
+
+    if (size == ZSTD_CONTENTSIZE_ERROR || size == ZSTD_CONTENTSIZE_UNKNOWN)
+        return malformed(decoder, "its body is not a Zstandard frame that states its size");
+    if (size > limits->max_bytes)
+        return error_set(decoder->pprof.error, -EFBIG, "it has %llu bytes, uncompressed; the limit is %zu",
+                         size, limits->max_bytes);
+
+    body = malloc(size + 1);
+    if (!body)
+        return -ENOMEM;
+    result = ZSTD_decompress(body, size, frame, frame_size);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return -ENOMEM;
+    if (result != size)
+        return malformed(decoder, "its compressed body is damaged or cut short");
+
+    decoder->message = message_unpack(&decoder->arena, &envelope__window__descriptor, body, size,
+                                      limits->max_memory_bytes, decoder->pprof.error);
+    return decoder->message ? 0 : decoder->arena.error;
+}
+
+static int decode_label_set(const struct decoder *decoder, const Envelope__LabelSet *set) {
+    struct label labels[PROFILE_MAX_LABELS];
+    size_t n = set->n_strings / 2;
+
+    if (set->n_strings % 2 != 0)
+        return malformed(decoder, "a label has a key and no value");
+    if (n > PROFILE_MAX_LABELS)
+        return error_set(decoder->pprof.error, -EFBIG, "a label set has %zu labels; the limit is %d", n,
+                         PROFILE_MAX_LABELS);
+
+    for (size_t i = 0; i < n; i++) {
+        int key = pprof_loader_string(&decoder->pprof, set->strings[2 * i]);
+        int value = pprof_loader_string(&decoder->pprof, set->strings[2 * i + 1]);
+
+        if (key < 0 || value < 0)
+            return -EBADMSG;
+        labels[i] = (struct label){key, value};
+    }
+    return n > 0 ? pprof_loader_labels(&decoder->pprof, labels, n) : 0;
+}
+
+static int labels_at(const struct decoder *decoder, uint32_t index) {
+    if (index >= decoder->message->n_label_sets)
+        return malformed(decoder, "it refers to a label set that it does not have");
+    return (int)decoder->label_sets[index];
+}
+
+static int decode_sample(struct decoder *decoder, size_t index) {
+    const Envelope__Window *message = decoder->message;
+    const Pprof__Sample *sample = message->pprof->sample[index];
+    int stack, labels;
+
+    if (message->sample_request[index] > message->n_requests)
+        return malformed(decoder, "a sample refers to a request that it does not have");
+    labels = labels_at(decoder, message->sample_labels[index]);
+    if (labels < 0)
+        return labels;
+    stack = pprof_loader_stack(&decoder->pprof, sample);
+    if (stack < 0)
+        return stack;
+
+    decoder->stacks[index] = stack;
+    return pprof_loader_add(&decoder->pprof, &(struct sample){stack, labels, message->sample_request[index],
+                                                              weight_from_values(sample->value)});
+}
+
+static int decode_timeline(const struct decoder *decoder, const Envelope__Request *request,
+                           struct request_record *record) {
+    size_t n = request->n_spans / SPAN_VALUES;
+    struct weight total = {0};
+    int64_t offset_ns = 0;
+
+    if (request->n_spans % SPAN_VALUES != 0)
+        return malformed(decoder, "a timeline ends in the middle of a span");
+    if (n > TIMELINE_MAX_SPANS)
+        return error_set(decoder->pprof.error, -EFBIG, "a timeline has %zu spans; the limit is %d", n,
+                         TIMELINE_MAX_SPANS);
+    if (n > 0 && !(record->spans = calloc(n, sizeof(*record->spans))))
+        return -ENOMEM;
+
+    for (; record->n_spans < n; record->n_spans++) {
+        const int64_t *values = request->spans + record->n_spans * SPAN_VALUES;
+        struct weight weight = weight_from_values(values + SPAN_WEIGHT);
+
+        if ((uint64_t)values[SPAN_SAMPLE] >= decoder->message->pprof->n_sample)
+            return malformed(decoder, "a timeline refers to a stack that it does not have");
+        if (values[SPAN_DELAY] < 0 || __builtin_add_overflow(offset_ns, values[SPAN_DELAY], &offset_ns) ||
+            weight_add_checked(&total, &weight) < 0)
+            return malformed(decoder, "a timeline has a number that is out of range");
+        record->spans[record->n_spans] =
+            (struct span){offset_ns, decoder->stacks[values[SPAN_SAMPLE]], weight};
+    }
+    return 0;
+}
+
+/* Whoever turns records into tallies adds these up. */
+static int count_requests(struct decoder *decoder, uint64_t n_requests, uint64_t duration_ns) {
+    decoder->n_requests += n_requests;
+    decoder->duration_ns += duration_ns;
+    if ((n_requests | duration_ns | decoder->n_requests | decoder->duration_ns) > INT64_MAX)
+        return malformed(decoder, "the number or the duration of its requests is out of range");
+    return 0;
+}
+
+static int decode_request(struct decoder *decoder, const Envelope__Request *request) {
+    int labels = labels_at(decoder, request->labels),
+        path = pprof_loader_string(&decoder->pprof, request->path);
+    struct request_record *record;
+    int index;
+
+    if (labels < 0 || path < 0 || count_requests(decoder, 1, request->duration_ns) < 0)
+        return -EBADMSG;
+    if (request->execution.len != EXECUTION_KEY_BYTES)
+        return malformed(decoder, "a request's execution key has the wrong size");
+    if ((request->start_unix_ns | (request->start_unix_ns + request->duration_ns) | request->cpu_ns |
+         request->blocked_ns | request->runnable_ns | request->n_waits | request->peak_memory_bytes) >
+        INT64_MAX)
+        return malformed(decoder, "a request has a number that is out of range");
+
+    index = window_add_request(decoder->window);
+    if (index < 0)
+        return index;
+    record = &decoder->window->requests[index];
+    memcpy(record->execution, request->execution.data, EXECUTION_KEY_BYTES);
+    record->labels = labels;
+    record->path = path;
+    COPY_REQUEST_NUMBERS(record, request);
+    return decode_timeline(decoder, request, record);
+}
+
+static int decode_tally(struct decoder *decoder, const Envelope__Tally *tally) {
+    int labels = labels_at(decoder, tally->labels);
+
+    if (labels < 0 || count_requests(decoder, tally->n_requests, tally->duration_ns) < 0)
+        return -EBADMSG;
+    return window_add_tally(decoder->window,
+                            (struct request_tally){labels, tally->n_requests, tally->duration_ns});
+}
+
+static int decode_tables(struct decoder *decoder) {
+    const Envelope__Window *message = decoder->message;
+    const Pprof__Profile *pprof = message->pprof;
+    struct profile_times times;
+    int r;
+
+    if (!pprof || pprof->n_sample_type != WEIGHT_VALUES)
+        return malformed(decoder, "it has no pprof profile with both clocks");
+    if (message->n_sample_labels != pprof->n_sample || message->n_sample_request != pprof->n_sample)
+        return malformed(decoder, "it does not have labels and a request for each sample");
+
+    decoder->label_sets = ARENA_ARRAY(&decoder->arena, uint32_t, message->n_label_sets);
+    decoder->stacks = ARENA_ARRAY(&decoder->arena, uint32_t, pprof->n_sample);
+    if (!decoder->label_sets || !decoder->stacks || window_new(&decoder->window) < 0)
+        return -ENOMEM;
+
+    decoder->pprof.message = pprof;
+    decoder->pprof.profile = decoder->window->profile;
+    r = pprof_loader_start(&decoder->pprof);
+    for (size_t i = 0; r >= 0 && i < message->n_label_sets; i++) {
+        r = decode_label_set(decoder, message->label_sets[i]);
+        decoder->label_sets[i] = r;
+    }
+
+    times = *profile_times(decoder->window->profile);
+    times.period_ns = pprof->period;
+    profile_set_times(decoder->window->profile, times);
+    return r;
+}
+
+int envelope_decode(const void *data, size_t size, const struct read_limits *limits, struct window **ret,
+                    struct upload_id *ret_id, struct error *error) {
+    CLEANUP(decoder_done) struct decoder decoder = {.pprof = {.limits = limits, .error = error}};
+    const size_t header_bytes = sizeof(struct envelope_header);
+    struct upload_id id;
+    int r;
+
+    r = envelope_peek(data, size, &id, error);
+    if (r >= 0)
+        r = unpack(&decoder, (const char *)data + header_bytes, size - header_bytes);
+    if (r >= 0)
+        r = decode_tables(&decoder);
+    for (size_t i = 0; r >= 0 && i < decoder.message->pprof->n_sample; i++)
+        r = decode_sample(&decoder, i);
+    for (size_t i = 0; r >= 0 && i < decoder.message->n_requests; i++)
+        r = decode_request(&decoder, decoder.message->requests[i]);
+    for (size_t i = 0; r >= 0 && i < decoder.message->n_tallies; i++)
+        r = decode_tally(&decoder, decoder.message->tallies[i]);
+    if (r < 0)
+        return r;
+
+    if (ret_id)
+        *ret_id = id;
+    *ret = TAKE_PTR(decoder.window);
+    return 0;
+}

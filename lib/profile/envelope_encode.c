@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+#include <endian.h>
+#include <sys/random.h>
+#include <zstd.h>
+
+#include "profile/envelope_format.h"
+#include "profile/pprof_builder.h"
+
+/* Compression is the largest part of the agent's work on a window, and gzip's fastest level takes several
+ * times as long for a larger result. */
+#define COMPRESSION_LEVEL 1
+
+DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
+
+static const struct pprof_type sample_types[WEIGHT_VALUES] = {
+    {"samples", "count"}, {"cpu", "nanoseconds"}, {"waits", "count"}, {"wall", "nanoseconds"}};
+
+struct encoder {
+    struct pprof_builder pprof;
+    Envelope__Window message;
+    struct memo label_sets;
+    struct memo stack_samples; /* for a stack, a sample that has it */
+};
+
+static void encoder_done(struct encoder *encoder) {
+    pprof_builder_done(&encoder->pprof);
+    memo_done(&encoder->label_sets);
+    memo_done(&encoder->stack_samples);
+}
+
+static int encode_labels(struct encoder *encoder, uint32_t id) {
+    int index = memo_get(&encoder->label_sets, id);
+    const struct label *labels;
+    Envelope__LabelSet *set;
+    uint32_t *strings;
+    size_t n;
+
+    if (index >= 0)
+        return index;
+
+    labels = profile_labels(encoder->pprof.profile, id, &n);
+    set = ARENA_ARRAY(&encoder->pprof.arena, Envelope__LabelSet, 1);
+    strings = ARENA_ARRAY(&encoder->pprof.arena, uint32_t, 2 * n);
+    if (!set || !strings)
+        return -ENOMEM;
+    for (size_t i = 0; i < 2 * n; i++) {
+        int string = pprof_builder_string(&encoder->pprof, i % 2 ? labels[i / 2].value : labels[i / 2].key);
+
+        if (string < 0)
+            return string;
+        strings[i] = string;
+    }
+
+    envelope__label_set__init(set);
+    set->strings = strings;
+    set->n_strings = 2 * n;
+    encoder->message.label_sets[encoder->message.n_label_sets] = set;
+    return memo_set(&encoder->label_sets, id, (int)encoder->message.n_label_sets++);
+}
+
+static int encode_sample(struct encoder *encoder, const struct sample *sample) {
+    Envelope__Window *message = &encoder->message;
+    int64_t values[WEIGHT_VALUES];
+    int labels = encode_labels(encoder, sample->labels);
+
+    if (labels < 0)
+        return labels;
+    message->sample_labels[message->n_sample_labels++] = labels;
+    message->sample_request[message->n_sample_request++] = sample->request;
+
+    weight_to_values(&sample->weight, values);
+    return memo_set(&encoder->stack_samples, sample->stack,
+                    pprof_builder_sample(&encoder->pprof, sample->stack, values));
+}
+
+static int encode_timeline(struct encoder *encoder, const struct request_record *record,
+                           Envelope__Request *request) {
+    uint64_t offset_ns = 0;
+
+    request->n_spans = record->n_spans * SPAN_VALUES;
+    request->spans = ARENA_ARRAY(&encoder->pprof.arena, int64_t, request->n_spans);
+    if (!request->spans)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < record->n_spans; i++) {
+        const struct span *span = &record->spans[i];
+        int64_t *values = request->spans + i * SPAN_VALUES;
+        uint64_t delay_ns = span->offset_ns > offset_ns ? span->offset_ns - offset_ns : 0;
+        int sample = memo_get(&encoder->stack_samples, span->stack);
+
+        if (sample < 0)
+            sample = encode_sample(encoder, &(struct sample){.stack = span->stack});
+        if (sample < 0)
+            return sample;
+
+        offset_ns += delay_ns;
+        values[SPAN_DELAY] = (int64_t)delay_ns;
+        values[SPAN_SAMPLE] = sample;
+        weight_to_values(&span->weight, values + SPAN_WEIGHT);
+    }
+    return 0;
+}
+
+static int encode_request(struct encoder *encoder, const struct request_record *record,
+                          Envelope__Request *request) {
+    int labels = encode_labels(encoder, record->labels);
+    int path = pprof_builder_string(&encoder->pprof, record->path);
+
+    if (labels < 0 || path < 0)
+        return -ENOMEM;
+
+    request->execution = (ProtobufCBinaryData){sizeof(record->execution), (uint8_t *)record->execution};
+    request->labels = labels;
+    request->path = path;
+    COPY_REQUEST_NUMBERS(request, record);
+    return encode_timeline(encoder, record, request);
+}
+
+static int encode_tally(struct encoder *encoder, const struct request_tally *tally,
+                        Envelope__Tally *encoded) {
+    int labels = encode_labels(encoder, tally->labels);
+
+    encoded->labels = labels;
+    encoded->n_requests = tally->n_requests;
+    encoded->duration_ns = tally->duration_ns;
+    return labels;
+}
+
+static int pack_window(const struct window *window, struct buffer *out) {
+    CLEANUP(encoder_done) struct encoder encoder = {.pprof.profile = window->profile};
+    struct profile_sizes sizes = profile_sizes(window->profile);
+    Envelope__Window *message = &encoder.message;
+    struct arena *arena = &encoder.pprof.arena;
+    size_t n_samples, max_samples;
+    const struct sample *samples = profile_samples(window->profile, &n_samples);
+    int r;
+
+    max_samples = n_samples + sizes.n_stacks;
+    envelope__window__init(message);
+    message->pprof = &encoder.pprof.message;
+    message->sample_labels = ARENA_ARRAY(arena, uint32_t, max_samples);
+    message->sample_request = ARENA_ARRAY(arena, uint32_t, max_samples);
+    message->label_sets = ARENA_ARRAY(arena, Envelope__LabelSet *, sizes.n_label_sets);
+    message->n_requests = window->n_requests;
+    message->requests = message_array(arena, &envelope__request__descriptor, window->n_requests);
+    message->n_tallies = window->n_tallies;
+    message->tallies = message_array(arena, &envelope__tally__descriptor, window->n_tallies);
+    if (arena->error < 0)
+        return arena->error;
+
+    r = pprof_builder_start(&encoder.pprof, sample_types, WEIGHT_VALUES, max_samples);
+    for (size_t i = 0; r >= 0 && i < n_samples; i++)
+        r = encode_sample(&encoder, &samples[i]);
+    for (size_t i = 0; r >= 0 && i < window->n_requests; i++)
+        r = encode_request(&encoder, &window->requests[i], message->requests[i]);
+    for (size_t i = 0; r >= 0 && i < window->n_tallies; i++)
+        r = encode_tally(&encoder, &window->tallies[i], message->tallies[i]);
+    if (r >= 0)
+        r = pprof_builder_finish(&encoder.pprof);
+    return r < 0 ? r : message_pack(&message->base, out);
+}
+
+static int add_compressed(const struct envelope_header *header, const struct buffer *body,
+                          struct buffer *out) {
+    CLEANUP(ZSTD_freeCCtxp) ZSTD_CCtx *context = ZSTD_createCCtx();
+    size_t size = ZSTD_compressBound(body->size);
+    char *room = buffer_reserve(out, sizeof(*header) + size);
+
+    if (!context || !room)
+        return -ENOMEM;
+
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    size = ZSTD_compress2(context, room + sizeof(*header), size, body->data, body->size);
+    if (ZSTD_isError(size))
+        return -ENOMEM;
+
+    memcpy(room, header, sizeof(*header));
+    buffer_commit(out, sizeof(*header) + size);
+    return 0;
+}
+
+int envelope_encode(const struct window *window, const struct upload_id *id, struct buffer *out) {
+    struct envelope_header header = {ENVELOPE_MAGIC, htole32(ENVELOPE_VERSION)};
+    CLEANUP(buffer_done) struct buffer body = {0};
+    int r;
+
+    if (id)
+        header.id = *id;
+    else if (TEMP_FAILURE_RETRY(getrandom(&header.id, sizeof(header.id), 0)) < 0)
+        return -errno;
+
+    r = pack_window(window, &body);
+    return r < 0 ? r : add_compressed(&header, &body, out);
+}

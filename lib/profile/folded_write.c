@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile/folded.h"
+
+int folded_add_name(struct buffer *out, const char *name) {
+    if (!*name)
+        return buffer_add_string(out, FRAME_UNKNOWN);
+
+    for (;;) {
+        size_t plain = strcspn(name, " ;");
+
+        buffer_add(out, name, plain);
+        if (!name[plain])
+            return out->error;
+        buffer_add_string(out, name[plain] == ' ' ? FOLDED_SPACE : FOLDED_SEMICOLON);
+        name += plain + 1;
+    }
+}
+
+int folded_add_path(struct buffer *out, const struct profile *profile, const struct path *path) {
+    if (path->n_functions == 0)
+        return folded_add_name(out, "");
+
+    for (size_t i = 0; i < path->n_functions; i++) {
+        if (i > 0)
+            buffer_add(out, ";", 1);
+        folded_add_name(out, profile_function_name(profile, path->functions[i]));
+        if (out->size > FOLDED_MAX_BYTES)
+            return -EFBIG;
+    }
+    return out->error;
+}
+
+uint64_t folded_weight(uint64_t time_ns) {
+    return time_ns > 0 ? MAX((time_ns + NS_PER_US / 2) / NS_PER_US, 1) : 0;
+}
+
+int folded_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(paths_done) struct paths paths = {0};
+    int r = paths_build(&paths, profile, clock, PATHS_BY_NAME);
+
+    for (size_t i = 0; r >= 0 && i < paths.n_items; i++) {
+        r = folded_add_path(out, profile, &paths.items[i]);
+        if (r >= 0)
+            r = buffer_printf(out, " %" PRIu64 "\n", folded_weight(weight_ns(&paths.items[i].weight, clock)));
+    }
+    return r;
+}

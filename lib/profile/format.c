@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/format.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "profile/folded.h"
+#include "profile/pprof.h"
+#include "profile/speedscope.h"
+#include "profile/summary.h"
+
+static const struct format formats[] = {
+    {"pprof", {".pb.gz", ".pprof"}, "application/octet-stream", pprof_write},
+    {"folded", {".folded"}, "text/plain; charset=utf-8", folded_write},
+    {"speedscope", {".speedscope.json"}, "application/json", speedscope_write},
+    {"text", {".txt"}, "text/plain; charset=utf-8", summary_write},
+};
+
+int format_by_name(const char *name, const struct format **ret, struct error *error) {
+    CLEANUP(buffer_done) struct buffer choices = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        if (streq(name, formats[i].name)) {
+            *ret = &formats[i];
+            return 0;
+        }
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        buffer_printf(&choices, "%s%s", i > 0 ? ", " : "", formats[i].name);
+    return choices.error < 0 ? choices.error
+                             : error_set(error, -EINVAL, "unknown format; use one of %s", choices.data);
+}
+
+int format_by_path(const char *path, const struct format **ret, struct error *error) {
+    CLEANUP(buffer_done) struct buffer choices = {0};
+    size_t size = strlen(path);
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        for (const char *const *extension = formats[i].extensions; *extension; extension++) {
+            if (size >= strlen(*extension) && strcasecmp(path + size - strlen(*extension), *extension) == 0) {
+                *ret = &formats[i];
+                return 0;
+            }
+            buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", *extension);
+        }
+    return choices.error < 0
+               ? choices.error
+               : error_set(error, -EINVAL, "the extension picks the format; use one of %s", choices.data);
+}

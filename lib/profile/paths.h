@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* A profile's stacks as a flame graph sees them: root first, with no lines and no labels. */
+
+#include "profile/intern.h"
+#include "profile/profile.h"
+
+enum paths_flag {
+    PATHS_BY_NAME = 1 << 0, /* functions that share a name are one, whatever their files */
+    PATHS_LEAF_FIRST = 1 << 1,
+    PATHS_NO_WAIT_FRAMES = 1 << 2, /* a wait belongs to the function that waited */
+};
+
+struct path {
+    const uint32_t *functions;
+    size_t n_functions;
+    struct weight weight;
+};
+
+struct paths {
+    struct path *items; /* distinct, each with time on the clock, in the order of their names */
+    size_t n_items;
+
+    size_t items_capacity;
+    struct intern_table functions;
+};
+
+/* `paths` starts zeroed, and needs paths_done() even after a failure. */
+int paths_build(struct paths *paths, const struct profile *profile, enum profile_clock clock, unsigned flags);
+void paths_done(struct paths *paths);
+
+/* The order of `items`. The two may be of different profiles. */
+int path_compare(const struct profile *profile_a, const struct path *a, const struct profile *profile_b,
+                 const struct path *b);

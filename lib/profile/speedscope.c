@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/speedscope.h"
+
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "profile/memo.h"
+#include "profile/paths.h"
+
+/* A jansson call that is given NULL fails, and one that takes a value frees it when it fails. So a failed
+ * allocation shows in the next call, and nothing leaks. */
+
+struct document {
+    const struct profile *profile;
+    enum profile_clock clock;
+    json_t *profiles;
+    json_t *frames;
+    json_t *frame_numbers; /* 0, 1, 2...: stacks share these rather than allocate their own */
+    struct memo frame_of_function;
+};
+
+/* One profile of the document, as it is filled. */
+struct series {
+    json_t *stacks;
+    json_t *weights;
+    uint64_t total;
+};
+
+static struct document document_start(const struct profile *profile, enum profile_clock clock) {
+    return (struct document){profile, clock, json_array(), json_array(), json_array()};
+}
+
+static void document_done(struct document *document) {
+    json_decref(document->profiles);
+    json_decref(document->frames);
+    json_decref(document->frame_numbers);
+    memo_done(&document->frame_of_function);
+}
+
+static void series_done(struct series *series) {
+    json_decref(series->stacks);
+    json_decref(series->weights);
+}
+
+/* Borrowed. */
+static json_t *frame_number(struct document *document, uint32_t id) {
+    int number = memo_get(&document->frame_of_function, id);
+
+    if (number < 0) {
+        const struct function *function = profile_function(document->profile, id);
+        json_t *frame = json_pack("{s:s}", "name", profile_string(document->profile, function->name));
+        const char *file = profile_string(document->profile, function->file);
+
+        number = (int)json_array_size(document->frames);
+        if (json_array_append_new(document->frames, frame) < 0 ||
+            (*file && json_object_set_new(frame, "file", json_string(file)) < 0) ||
+            (function->start_line > 0 &&
+             json_object_set_new(frame, "line", json_integer(function->start_line)) < 0) ||
+            json_array_append_new(document->frame_numbers, json_integer(number)) < 0 ||
+            memo_set(&document->frame_of_function, id, number) < 0)
+            return NULL;
+    }
+    return json_array_get(document->frame_numbers, number);
+}
+
+/* Returns the sample's empty stack, borrowed. */
+static json_t *add_sample(const struct document *document, struct series *series,
+                          const struct weight *weight) {
+    uint64_t value = weight_ns(weight, document->clock);
+    json_t *stack = json_array();
+
+    if (profile_times(document->profile)->counts_only)
+        value /= NS_PER_US;
+    series->total += value;
+    if (json_array_append_new(series->stacks, stack) < 0 ||
+        json_array_append_new(series->weights, json_integer((json_int_t)value)) < 0)
+        return NULL;
+    return stack;
+}
+
+static int add_series(struct document *document, const struct series *series, json_t *name) {
+    const char *unit = profile_times(document->profile)->counts_only ? "none" : "nanoseconds";
+    json_t *profile = json_pack("{s:s, s:o, s:s, s:i, s:I, s:O, s:O}", "type", "sampled", "name", name,
+                                "unit", unit, "startValue", 0, "endValue", (json_int_t)series->total,
+                                "samples", series->stacks, "weights", series->weights);
+
+    return json_array_append_new(document->profiles, profile) < 0 ? -ENOMEM : 0;
+}
+
+static int add_to_buffer(const char *bytes, size_t size, void *out) {
+    return buffer_add(out, bytes, size) < 0 ? -1 : 0;
+}
+
+static int document_write(const struct document *document, struct buffer *out) {
+    json_auto_t *root = json_pack(
+        "{s:s, s:s, s:{s:O}, s:O}", "$schema", "https://www.speedscope.app/file-format-schema.json",
+        "exporter", "Flashlamp", "shared", "frames", document->frames, "profiles", document->profiles);
+
+    if (!root || json_dump_callback(root, add_to_buffer, out, JSON_COMPACT) < 0)
+        return -ENOMEM;
+    return buffer_add_string(out, "\n");
+}
+
+int speedscope_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(document_done) struct document document = document_start(profile, clock);
+    CLEANUP(series_done) struct series series = {json_array(), json_array()};
+    CLEANUP(paths_done) struct paths paths = {0};
+
+    if (paths_build(&paths, profile, clock, 0) < 0)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < paths.n_items; i++) {
+        const struct path *path = &paths.items[i];
+        json_t *stack = add_sample(&document, &series, &path->weight);
+
+        if (!stack)
+            return -ENOMEM;
+        for (size_t depth = 0; depth < path->n_functions; depth++)
+            if (json_array_append(stack, frame_number(&document, path->functions[depth])) < 0)
+                return -ENOMEM;
+    }
+    if (add_series(&document, &series, json_string(profile_clock_name(clock))) < 0)
+        return -ENOMEM;
+    return document_write(&document, out);
+}
+
+static int add_timeline(struct document *document, const struct request_record *record) {
+    CLEANUP(series_done) struct series series = {json_array(), json_array()};
+    const struct profile *profile = document->profile;
+    const char *method = profile_label_value(profile, record->labels, LABEL_METHOD);
+
+    for (size_t i = 0; i < record->n_spans; i++) {
+        const struct span *span = &record->spans[i];
+        size_t depth;
+        const struct frame *frames = profile_stack(profile, span->stack, &depth);
+        json_t *stack;
+
+        if (weight_ns(&span->weight, document->clock) == 0)
+            continue;
+        stack = add_sample(document, &series, &span->weight);
+        if (!stack)
+            return -ENOMEM;
+        while (depth-- > 0)
+            if (json_array_append(stack, frame_number(document, frames[depth].function)) < 0)
+                return -ENOMEM;
+    }
+    return add_series(document, &series,
+                      json_sprintf("%s%s%s", method ? method : "", method ? " " : "",
+                                   profile_string(profile, record->path)));
+}
+
+int speedscope_write_timelines(const struct profile *profile, const struct request_record *records,
+                               size_t n_records, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(document_done) struct document document = document_start(profile, clock);
+    bool any = false;
+
+    for (size_t i = 0; i < n_records; i++) {
+        if (records[i].n_spans == 0)
+            continue;
+        if (add_timeline(&document, &records[i]) < 0)
+            return -ENOMEM;
+        any = true;
+    }
+    return any ? document_write(&document, out) : -ENODATA;
+}

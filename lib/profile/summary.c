@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/summary.h"
+
+#include <inttypes.h>
+
+#include "base/array.h"
+#include "profile/amount.h"
+#include "profile/paths.h"
+#include "profile/totals.h"
+
+/* A branch of the tree is shown if it has this share of the time, or of many waits. */
+#define TREE_MIN_PERCENT 1
+#define TREE_MIN_WAITS_PERCENT 10
+#define TREE_MIN_WAITS 10
+
+struct summary {
+    const struct profile *profile;
+    enum profile_clock clock;
+    struct buffer *out;
+    size_t n_rows;
+    uint64_t total_ns;
+    uint64_t n_waits; /* 0 hides the column */
+};
+
+/* The paths that share their first `depth` functions: a node of the call tree. */
+struct branch {
+    const struct path *paths;
+    size_t n_paths;
+    size_t depth;
+    struct weight weight;
+};
+
+static const char *plural(uint64_t n) {
+    return n == 1 ? "" : "s";
+}
+
+static void add_heading(const struct summary *summary, const char *first, const char *second,
+                        const char *subject) {
+    buffer_printf(summary->out, "\n%*s", AMOUNT_WIDTH + 7, first);
+    if (second)
+        buffer_printf(summary->out, "  %*s", AMOUNT_WIDTH + 7, second);
+    buffer_printf(summary->out, "%s  %s\n", summary->n_waits > 0 ? "    WAITS" : "", subject);
+}
+
+static void add_time(const struct summary *summary, const struct weight *weight) {
+    uint64_t time_ns = weight_ns(weight, summary->clock);
+
+    buffer_printf(summary->out, "%5.1f%% %*s  ", percent_of(time_ns, summary->total_ns), AMOUNT_WIDTH,
+                  amount_of(summary->profile, time_ns).text);
+}
+
+static void add_waits(const struct summary *summary, const struct weight *weight) {
+    if (summary->n_waits > 0 && weight->n_waits > 0)
+        buffer_printf(summary->out, "%7" PRIu64 "  ", weight->n_waits);
+    else if (summary->n_waits > 0)
+        buffer_printf(summary->out, "%9s", "");
+}
+
+static int add_overview(const struct summary *summary) {
+    const struct profile_times *times = profile_times(summary->profile);
+    const struct weight *total = profile_total(summary->profile);
+    AUTO_FREE struct label_total *ids = NULL;
+    struct buffer *out = summary->out;
+    size_t n_ids, n_requests = 0;
+
+    if (totals_by_label(summary->profile, summary->clock, LABEL_REQUEST_ID, &ids, &n_ids) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < n_ids; i++)
+        n_requests += ids[i].value != 0;
+
+    if (times->counts_only)
+        return buffer_printf(out, "Samples: %s\n", amount_of(summary->profile, summary->total_ns).text);
+
+    buffer_printf(out, "%s time: %s", summary->clock == PROFILE_CLOCK_CPU ? "CPU" : "Wall",
+                  amount_of_time(summary->total_ns).text);
+    if (summary->clock == PROFILE_CLOCK_WALL && total->cpu_ns > 0 && total->cpu_ns < total->wall_ns)
+        buffer_printf(out, " (%s on a CPU, %s waiting)", amount_of_time(total->cpu_ns).text,
+                      amount_of_time(total->wall_ns - total->cpu_ns).text);
+    if (total->n_ticks > 0)
+        buffer_printf(out, ", %" PRIu64 " sample%s", total->n_ticks, plural(total->n_ticks));
+    if (summary->n_waits > 0)
+        buffer_printf(out, ", %" PRIu64 " wait%s", summary->n_waits, plural(summary->n_waits));
+    if (n_requests > 0)
+        buffer_printf(out, ", %zu request%s", n_requests, plural(n_requests));
+    return buffer_add_string(out, "\n");
+}
+
+static int add_functions(const struct summary *summary) {
+    AUTO_FREE struct function_total *rows = NULL;
+    size_t n;
+
+    if (totals_by_function(summary->profile, summary->clock, FUNCTIONS_BY_OWN, &rows, &n) < 0)
+        return -ENOMEM;
+
+    add_heading(summary, "OWN", "TOTAL", "FUNCTION");
+    for (size_t i = 0; i < MIN(n, summary->n_rows) && weight_ns(&rows[i].own, summary->clock) > 0; i++) {
+        add_time(summary, &rows[i].own);
+        add_time(summary, &rows[i].total);
+        add_waits(summary, &rows[i].own);
+        buffer_printf(summary->out, "%s\n", profile_function_name(summary->profile, rows[i].function));
+    }
+    return summary->out->error;
+}
+
+static int add_endpoints(const struct summary *summary) {
+    AUTO_FREE struct label_total *rows = NULL;
+    size_t n;
+
+    if (totals_by_label(summary->profile, summary->clock, LABEL_ENDPOINT, &rows, &n) < 0)
+        return -ENOMEM;
+    if (n == 1 && rows[0].value == 0)
+        return 0;
+
+    add_heading(summary, "TOTAL", NULL, "ENDPOINT");
+    for (size_t i = 0; i < MIN(n, summary->n_rows); i++) {
+        add_time(summary, &rows[i].weight);
+        add_waits(summary, &rows[i].weight);
+        buffer_printf(summary->out, "%s\n",
+                      rows[i].value ? profile_string(summary->profile, rows[i].value) : "(none)");
+    }
+    return summary->out->error;
+}
+
+static bool is_shown(const struct summary *summary, const struct weight *weight) {
+    if (percent_of(weight_ns(weight, summary->clock), summary->total_ns) >= TREE_MIN_PERCENT)
+        return true;
+    return weight->n_waits >= TREE_MIN_WAITS &&
+           percent_of(weight->n_waits, summary->n_waits) >= TREE_MIN_WAITS_PERCENT;
+}
+
+static int compare_branches(const void *left, const void *right, void *context) {
+    const struct branch *a = left, *b = right;
+    const struct summary *summary = context;
+    uint64_t a_ns = weight_ns(&a->weight, summary->clock), b_ns = weight_ns(&b->weight, summary->clock);
+
+    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : (a->paths > b->paths) - (a->paths < b->paths);
+}
+
+/* The children that are shown, heaviest first. */
+static int children_of(const struct summary *summary, const struct branch *parent, struct branch **ret) {
+    const struct path *path = parent->paths, *end = path + parent->n_paths;
+    AUTO_FREE struct branch *children = NULL;
+    size_t n = 0, capacity = 0, depth = parent->depth;
+
+    path += path->n_functions == depth; /* the parent's own time sorts first */
+    while (path < end) {
+        struct branch child = {.paths = path, .depth = depth + 1};
+
+        for (; path < end && path->functions[depth] == child.paths->functions[depth]; path++, child.n_paths++)
+            weight_add(&child.weight, &path->weight);
+        if (!is_shown(summary, &child.weight))
+            continue;
+        if (ARRAY_RESERVE(children, capacity, n + 1) < 0)
+            return -ENOMEM;
+        children[n++] = child;
+    }
+    if (n > 1)
+        qsort_r(children, n, sizeof(*children), compare_branches, (void *)summary);
+    *ret = TAKE_PTR(children);
+    return (int)n;
+}
+
+static void add_branch(const struct summary *summary, const struct branch *branch, const char *indent,
+                       const char *fork) {
+    static const struct weight none;
+    const struct path *first = branch->paths;
+
+    add_time(summary, &branch->weight);
+    add_time(summary, first->n_functions == branch->depth ? &first->weight : &none);
+    add_waits(summary, &branch->weight);
+    buffer_printf(summary->out, "%s%s%s\n", indent, fork,
+                  profile_function_name(summary->profile, first->functions[branch->depth - 1]));
+}
+
+/* Only a fork indents, so that a deep stack does not run off the screen. Only a fork recurses, too, and each
+ * takes away a share that is_shown() sets: the depth is bounded. */
+static int add_descendants(const struct summary *summary, struct branch parent,
+                           const char *indent) { /* NOLINT(misc-no-recursion) */
+    AUTO_FREE struct branch *children = NULL;
+    int n, r = 0;
+
+    while ((n = children_of(summary, &parent, &children)) == 1) {
+        parent = children[0];
+        free(TAKE_PTR(children));
+        add_branch(summary, &parent, indent, "");
+    }
+
+    for (int i = 0; r >= 0 && i < n; i++) {
+        CLEANUP(buffer_done) struct buffer deeper = {0};
+
+        add_branch(summary, &children[i], indent, i + 1 < n ? "├─ " : "└─ ");
+        r = buffer_printf(&deeper, "%s%s", indent, i + 1 < n ? "│  " : "   ");
+        if (r >= 0)
+            r = add_descendants(summary, children[i], deeper.data);
+    }
+    return n < 0 ? n : r;
+}
+
+static int add_tree(const struct summary *summary, bool reverse) {
+    CLEANUP(paths_done) struct paths paths = {0};
+
+    if (paths_build(&paths, summary->profile, summary->clock,
+                    PATHS_BY_NAME | (reverse ? PATHS_LEAF_FIRST | PATHS_NO_WAIT_FRAMES : 0)) < 0)
+        return -ENOMEM;
+
+    add_heading(summary, "TOTAL", reverse ? "AS ROOT" : "OWN",
+                reverse ? "CALLERS, FROM THE LEAF" : "CALL TREE");
+    return add_descendants(summary, (struct branch){paths.items, paths.n_items}, "");
+}
+
+int summary_write_with(const struct profile *profile, enum profile_clock clock,
+                       const struct summary_options *options, struct buffer *out) {
+    const struct summary summary = {
+        .profile = profile,
+        .clock = clock,
+        .out = out,
+        .n_rows = options->n_rows > 0 ? options->n_rows : SUMMARY_DEFAULT_ROWS,
+        .total_ns = weight_ns(profile_total(profile), clock),
+        .n_waits = clock == PROFILE_CLOCK_WALL ? profile_total(profile)->n_waits : 0,
+    };
+    int r;
+
+    if (summary.total_ns == 0)
+        return buffer_add_string(out, "No samples.\n");
+
+    r = add_overview(&summary);
+    if (r >= 0 && !options->no_functions)
+        r = add_functions(&summary);
+    if (r >= 0 && !options->no_endpoints)
+        r = add_endpoints(&summary);
+    if (r >= 0 && !options->no_tree)
+        r = add_tree(&summary, options->reverse_tree);
+    return r < 0 ? r : out->error;
+}
+
+int summary_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
+    return summary_write_with(profile, clock, &(struct summary_options){0}, out);
+}

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/totals.h"
+
+#include "profile/memo.h"
+#include "profile/paths.h"
+
+struct ordering {
+    const struct profile *profile;
+    enum profile_clock clock;
+    enum function_order order;
+};
+
+static int heavier_first(const struct weight *a, const struct weight *b, enum profile_clock clock) {
+    return (weight_ns(a, clock) < weight_ns(b, clock)) - (weight_ns(a, clock) > weight_ns(b, clock));
+}
+
+static int compare_functions(const void *left, const void *right, void *context) {
+    const struct function_total *a = left, *b = right;
+    const struct ordering *by = context;
+    int own = heavier_first(&a->own, &b->own, by->clock),
+        total = heavier_first(&a->total, &b->total, by->clock);
+
+    if (own != 0 || total != 0)
+        return (by->order == FUNCTIONS_BY_OWN && own != 0) || total == 0 ? own : total;
+    return strcmp(profile_function_name(by->profile, a->function),
+                  profile_function_name(by->profile, b->function));
+}
+
+int totals_by_function(const struct profile *profile, enum profile_clock clock, enum function_order order,
+                       struct function_total **ret, size_t *ret_n) {
+    size_t n_functions = profile_sizes(profile).n_functions, n = 0;
+    AUTO_FREE struct function_total *rows = calloc(n_functions + 1, sizeof(*rows));
+    AUTO_FREE size_t *last_path =
+        calloc(n_functions + 1, sizeof(*last_path)); /* 1 + the last that counted it */
+    CLEANUP(paths_done) struct paths paths = {0};
+
+    if (!rows || !last_path ||
+        paths_build(&paths, profile, clock, PATHS_BY_NAME | PATHS_LEAF_FIRST | PATHS_NO_WAIT_FRAMES) < 0)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < paths.n_items; i++)
+        for (size_t depth = 0; depth < paths.items[i].n_functions; depth++) {
+            uint32_t function = paths.items[i].functions[depth];
+
+            if (depth == 0)
+                weight_add(&rows[function].own, &paths.items[i].weight);
+            if (last_path[function] != i + 1)
+                weight_add(&rows[function].total, &paths.items[i].weight);
+            last_path[function] = i + 1;
+        }
+
+    for (size_t function = 0; function < n_functions; function++)
+        if (last_path[function] > 0)
+            rows[n++] = (struct function_total){function, rows[function].own, rows[function].total};
+    qsort_r(rows, n, sizeof(*rows), compare_functions, &(struct ordering){profile, clock, order});
+
+    *ret = TAKE_PTR(rows);
+    *ret_n = n;
+    return 0;
+}
+
+static int compare_labels(const void *left, const void *right, void *context) {
+    const struct label_total *a = left, *b = right;
+    const struct ordering *by = context;
+    int order = heavier_first(&a->weight, &b->weight, by->clock);
+
+    return order != 0 ? order
+                      : strcmp(profile_string(by->profile, a->value), profile_string(by->profile, b->value));
+}
+
+static uint32_t value_of(const struct profile *profile, uint32_t set, int key) {
+    size_t n;
+    const struct label *labels = profile_labels(profile, set, &n);
+
+    for (size_t i = 0; i < n; i++)
+        if ((int)labels[i].key == key)
+            return labels[i].value;
+    return 0;
+}
+
+int totals_by_label(const struct profile *profile, enum profile_clock clock, const char *key,
+                    struct label_total **ret, size_t *ret_n) {
+    AUTO_FREE struct label_total *rows = calloc(profile_sizes(profile).n_label_sets, sizeof(*rows));
+    CLEANUP(memo_done) struct memo row_of_value = {0};
+    int key_id = profile_find_string(profile, key);
+    size_t n_samples, n = 0;
+    const struct sample *samples = profile_samples(profile, &n_samples);
+
+    if (!rows)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < n_samples; i++) {
+        uint32_t value = value_of(profile, samples[i].labels, key_id);
+        int row = memo_get(&row_of_value, value);
+
+        if (weight_ns(&samples[i].weight, clock) == 0)
+            continue;
+        if (row < 0)
+            row = memo_set(&row_of_value, value, (int)n++);
+        if (row < 0)
+            return row;
+        rows[row].value = value;
+        weight_add(&rows[row].weight, &samples[i].weight);
+    }
+    qsort_r(rows, n, sizeof(*rows), compare_labels, &(struct ordering){profile, clock});
+
+    *ret = TAKE_PTR(rows);
+    *ret_n = n;
+    return 0;
+}
