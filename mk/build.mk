@@ -26,10 +26,11 @@ PROTO_SOURCES := $(patsubst schema/%.proto,$(GEN)/%.pb-c.c,$(wildcard schema/*.p
 LIB_SOURCES := $(call sources_in,lib) $(PROTO_SOURCES)
 AGENT_SOURCES := $(call sources_in,agent)
 COLLECTOR_SOURCES := $(call sources_in,collector)
-GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h)
+WEB_HEADERS := $(GEN)/web/collector_files.h $(GEN)/web/viewer_files.h
+GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h) $(WEB_HEADERS)
 
 .PHONY: all
-all: $(BUILD)/flashlamp $(if $(COLLECTOR_SOURCES),$(BUILD)/flashlamp-collector)
+all: $(BUILD)/flashlamp $(if $(filter %/main.c,$(COLLECTOR_SOURCES)),$(BUILD)/flashlamp-collector)
 
 $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: schema/%.proto
 	$(call step,PROTO,$<)

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/json.h"
+
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "profile/intern.h"
+#include "profile/memo.h"
+
+#define FORMAT_VERSION 1
+
+/* A frame and all its callers. Stacks share most of their frames, so they are written as a tree of these. */
+struct node {
+    uint32_t parent; /* 1 + an index; 0 at the root */
+    uint32_t function;
+    uint32_t line;
+};
+
+struct row {
+    uint32_t leaf; /* as `parent` above, so 0 is the empty stack */
+    struct weight weight;
+};
+
+struct writer {
+    const struct profile *profile;
+    json_t *functions;
+    struct memo function_indexes;
+    struct intern_table nodes;
+    struct row *rows;
+    size_t n_rows;
+    size_t rows_capacity;
+    struct memo row_indexes; /* by stack */
+};
+
+static void writer_done(struct writer *writer) {
+    json_decref(writer->functions);
+    memo_done(&writer->function_indexes);
+    intern_done(&writer->nodes);
+    free(writer->rows);
+    memo_done(&writer->row_indexes);
+}
+
+static int function_index(struct writer *writer, uint32_t id) {
+    const struct function *function;
+    int index = memo_get(&writer->function_indexes, id);
+
+    if (index >= 0)
+        return index;
+
+    function = profile_function(writer->profile, id);
+    index = (int)json_array_size(writer->functions);
+    if (json_array_append_new(writer->functions,
+                              json_pack("[ssI]", profile_string(writer->profile, function->name),
+                                        profile_string(writer->profile, function->file),
+                                        (json_int_t)function->start_line)) < 0)
+        return -ENOMEM;
+    return memo_set(&writer->function_indexes, id, index);
+}
+
+static int row_index(struct writer *writer, uint32_t stack) {
+    const struct frame *frames;
+    size_t n_frames;
+    uint32_t leaf = 0;
+    int index = memo_get(&writer->row_indexes, stack);
+
+    if (index >= 0)
+        return index;
+
+    frames = profile_stack(writer->profile, stack, &n_frames);
+    while (n_frames-- > 0) {
+        struct node node = {.parent = leaf, .line = frames[n_frames].line};
+
+        index = function_index(writer, frames[n_frames].function);
+        if (index < 0)
+            return index;
+        node.function = (uint32_t)index;
+
+        index = intern_add(&writer->nodes, &node, sizeof(node));
+        if (index < 0)
+            return index;
+        leaf = (uint32_t)index + 1;
+    }
+
+    if (ARRAY_RESERVE(writer->rows, writer->rows_capacity, writer->n_rows + 1) < 0)
+        return -ENOMEM;
+    writer->rows[writer->n_rows] = (struct row){.leaf = leaf};
+    return memo_set(&writer->row_indexes, stack, (int)writer->n_rows++);
+}
+
+/* The two lists of numbers bypass jansson, which would allocate for each of a million of them. */
+static void add_numbers(struct buffer *out, bool is_first, const uint64_t *numbers, size_t n_numbers) {
+    for (size_t i = 0; i < n_numbers; i++) {
+        char text[sizeof(",18446744073709551615")], *end = text + sizeof(text), *start = end;
+        uint64_t number = numbers[i];
+
+        do {
+            *--start = (char)('0' + number % 10);
+            number /= 10;
+        } while (number > 0);
+        if (i > 0 || !is_first)
+            *--start = ',';
+        buffer_add(out, start, (size_t)(end - start));
+    }
+}
+
+static int add_dumped(const char *data, size_t size, void *out) {
+    return buffer_add(out, data, size) < 0 ? -1 : 0;
+}
+
+static int write_document(const struct writer *writer, enum profile_clock clock, struct buffer *out) {
+    const struct profile_times *times = profile_times(writer->profile);
+    json_auto_t *head = json_pack("{si ss sb sI sI sI sO}", "version", FORMAT_VERSION, "clock",
+                                  profile_clock_name(clock), "counts_only", times->counts_only,
+                                  "start_unix_ms", (json_int_t)(times->start_unix_ns / NS_PER_MS),
+                                  "duration_ns", (json_int_t)times->duration_ns, "period_ns",
+                                  (json_int_t)times->period_ns, "functions", writer->functions);
+
+    buffer_add_string(out, "{");
+    if (!head || json_dump_callback(head, add_dumped, out, JSON_COMPACT | JSON_EMBED) < 0)
+        return -ENOMEM;
+
+    buffer_add_string(out, ",\"nodes\":[");
+    for (uint32_t i = 0; i < writer->nodes.n_keys; i++) {
+        const struct node *node = intern_get(&writer->nodes, i, NULL);
+        /* Most parents are the node before, so the distance is shorter to write than the index. */
+        uint64_t numbers[] = {node->parent > 0 ? i + 1 - node->parent : 0, node->function, node->line};
+
+        add_numbers(out, i == 0, numbers, ARRAY_SIZE(numbers));
+    }
+
+    buffer_add_string(out, "],\"samples\":[");
+    for (size_t i = 0; i < writer->n_rows; i++) {
+        const struct row *row = &writer->rows[i];
+        uint64_t numbers[] = {row->leaf, row->weight.cpu_ns, row->weight.wall_ns, row->weight.n_waits};
+
+        add_numbers(out, i == 0, numbers, ARRAY_SIZE(numbers));
+    }
+    return buffer_add_string(out, "]}\n");
+}
+
+int json_profile_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(writer_done) struct writer writer = {.profile = profile, .functions = json_array()};
+    size_t n_samples;
+    const struct sample *samples = profile_samples(profile, &n_samples);
+
+    if (!writer.functions)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < n_samples; i++) {
+        int index = row_index(&writer, samples[i].stack);
+
+        if (index < 0)
+            return index;
+        weight_add(&writer.rows[index].weight, &samples[i].weight);
+    }
+    return write_document(&writer, clock, out);
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The compact form that the viewer reads; docs/web.md specifies it. It holds both clocks and no labels:
+ * `clock` is only the one to show first. */
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+
+int json_profile_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);
