@@ -61,8 +61,12 @@ $(BUILD)/flashlamp-collector: $(call objects_of,obj,$(COLLECTOR_SOURCES)) $(BUIL
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
-$(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/all.a
+# These go through tests/unit/support/faults.c, which can make them fail.
+FAULT_WRAPS := $(foreach name,malloc calloc realloc reallocarray strdup strndup write fsync,-Wl,--wrap=$(name))
+UNIT_SUPPORT := $(call objects_of,san,$(wildcard tests/unit/support/*.c))
+
+$(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/san/all.a
 	$(call step,LINK,$@)
-	$(Q)$(CC) $(LINK) $(SANITIZE) $^ -lcmocka $(AGENT_LIBS) $(COLLECTOR_LIBS) -o $@
+	$(Q)$(CC) $(LINK) $(SANITIZE) $(FAULT_WRAPS) $^ -lcmocka $(AGENT_LIBS) $(COLLECTOR_LIBS) -o $@
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '*/node_modules/*' 2>/dev/null)
