@@ -131,7 +131,7 @@ struct census {
     size_t n_upper;
     size_t n_digits;
     size_t n_hex;
-    size_t n_joints;       /* '-' and '_' */
+    size_t n_joints;       /* '-', '_', and in a parameter '/' */
     size_t n_alternations; /* between a letter and a digit */
     size_t n_foreign;      /* what the name of a route would not hold */
 };
@@ -142,7 +142,8 @@ static struct census take_census(struct span word) {
 
     for (size_t i = 0; i < word.size; i++) {
         unsigned char c = (unsigned char)word.data[i];
-        bool is_letter = c < 0x80 && isalpha(c), is_digit = isdigit(c), is_joint = c == '-' || c == '_';
+        bool is_letter = c < 0x80 && isalpha(c), is_digit = isdigit(c),
+             is_joint = c == '-' || c == '_' || c == '/';
 
         census.n_letters += is_letter;
         census.n_upper += is_letter && isupper(c);

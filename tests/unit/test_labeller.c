@@ -1,0 +1,372 @@
+/* SPDX-License-Identifier: MIT */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "label/labeller.h"
+#include "label/vocabulary.h"
+
+#define SCRIPT "/srv/app/index.php"
+#define MANY 100000
+
+static struct labeller *labeller;
+static struct profile *profile;
+static struct process_facts process;
+static struct error error;
+static uint64_t random_state;
+
+static int set_up(void **state) {
+    process = (struct process_facts){.php_version = "8.2.1"};
+    random_state = 1;
+    return labeller_new(&labeller) < 0 ? -1 : profile_new(&profile);
+}
+
+static int tear_down(void **state) {
+    labeller_free(labeller);
+    profile_free(profile);
+    return 0;
+}
+
+static int configure(const char *text) {
+    static const struct config_section sections[] = {LABELLER_SECTIONS(0), {0}};
+    CLEANUP(config_done) struct config config = {0};
+
+    return config_parse(&config, "test.conf", text, strlen(text), sections, &labeller, &error);
+}
+
+/* Fields that are left NULL are unknown. Returns "" for a label that is absent. */
+static const char *label(const char *key, struct request_facts request) {
+    int labels;
+
+    request = (struct request_facts){request.id ?: "", request.method ?: "", request.vhost ?: "",
+                                     request.uri ?: "", request.script ?: SCRIPT};
+    labels = labeller_labels(labeller, &process, &request, profile);
+    assert_true(labels >= 0);
+    return profile_label_value(profile, (uint32_t)labels, key) ?: "";
+}
+
+static const char *endpoint(const char *uri) {
+    return label(LABEL_ENDPOINT, (struct request_facts){.uri = uri});
+}
+
+/* `shape` with each '@' replaced by a new word of 3 to 10 characters from `alphabet`. */
+static const char *invent(const char *shape, const char *alphabet) {
+    static char text[256];
+    size_t size = 0;
+
+    for (; *shape; shape++) {
+        size_t n = *shape == '@' ? 3 + (random_state >> 40) % 8 : 0;
+
+        if (n == 0)
+            text[size++] = *shape;
+        for (; n > 0; n--) {
+            random_state = random_state * 6364136223846793005U + 1442695040888963407U;
+            text[size++] = alphabet[(random_state >> 33) % strlen(alphabet)];
+        }
+    }
+    text[size] = '\0';
+    return text;
+}
+
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define MIXED LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:%()"
+
+/* How many values the label takes over MANY requests that have an invented `*field`. */
+static size_t count_values(const char *key, struct request_facts *request, const char **field,
+                           const char *shape, const char *alphabet) {
+    struct map seen = {0};
+    size_t n_values;
+
+    for (int i = 0; i < MANY; i++) {
+        const char *value;
+
+        *field = invent(shape, alphabet);
+        value = label(key, *request);
+        assert_int_equal(
+            map_put(&seen, (uint64_t)profile_intern_string(profile, value, strlen(value)), &seen), 0);
+    }
+    n_values = seen.size;
+    map_done(&seen, NULL);
+    return n_values;
+}
+
+static size_t count_endpoints(const char *shape, const char *alphabet) {
+    struct request_facts request = {0};
+
+    return count_values(LABEL_ENDPOINT, &request, &request.uri, shape, alphabet);
+}
+
+static void endpoints_need_no_set_up(void **state) {
+    static const char *const cases[][2] = {
+        {"/", "/"},
+        {"/?p=12", "/"},
+        {"//checkout//pay/", "/checkout/pay"},
+        {"/api/v2/users/12345/posts", "/api/v2/users/{id}/posts"},
+        {"/orders/3f2504e0-4f89-11d3-9a0c-0305e82c3301", "/orders/{id}"},
+        {"/commit/e83c516", "/commit/{id}"},
+        {"/reset/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk",
+         "/reset/{id}"},
+        {"/s/kXpQzRtYvWnA", "/s/{id}"},
+        {"/u/01ARZ3NDEKTSV4RRFFQ69G5FAV", "/u/{id}"},
+        {"/u/ada@example.org", "/u/{id}"},
+        {"/2024/05/how-to-bake-bread/", "/{id}/{id}/{slug}"},
+        {"/tag/%E6%97%A5%E6%9C%AC", "/tag/{slug}"},
+        {"/oauth2/i18n/getUserPreferences", "/oauth2/i18n/getUserPreferences"},
+        {"/wiki/Main_Page", "/wiki/{title}"},
+        {"/en/Wiki/iPhone/History?action=edit&section=2", "/en/Wiki/{title}?action=edit"},
+        {"/w/index.php/Main_Page/Sub", "/w/index.php/{title}"},
+        {"/index.php/users/7", "/index.php/users/{id}"},
+        {"/api.php?format=json&action=query&token=secret", "/api.php?action=query"},
+        {"/api.php?action=query&action=parse", "/api.php?action=parse"},
+        {"/api.php?xaction=a&actions=b&action=&action", "/api.php"},
+        {"/api.php?action=1234", "/api.php?action={id}"},
+        {"/admin-ajax.php?action=woocommerce_get_refreshed_fragments",
+         "/admin-ajax.php?action=woocommerce_get_refreshed_fragments"},
+        {"https://user:password@example.org/a?action=b#c", "/a?action=b"},
+        {"/a/b/c/d/e/f/g/h/i/j", "/a/b/c/d/e/f/g/h/{other}"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        assert_string_equal(endpoint(cases[i][0]), cases[i][1]);
+}
+
+static void a_script_is_neither_an_id_nor_a_title(void **state) {
+    struct request_facts request = {.uri = "/wiki/api.php?action=parse", .script = "/var/www/wiki/api.php"};
+
+    assert_string_equal(label(LABEL_ENDPOINT, request), "/wiki/api.php?action=parse");
+    request = (struct request_facts){.uri = "/report2024.php", .script = "/var/www/report2024.php"};
+    assert_string_equal(label(LABEL_ENDPOINT, request), "/report2024.php");
+    assert_string_equal(endpoint("/wiki/index.php"), "/wiki/{title}");
+}
+
+static void every_wiki_title_is_one_endpoint(void **state) {
+    assert_int_equal(count_endpoints("/wiki/@/@", MIXED), 1);
+    assert_string_equal(endpoint("/wiki/lowercase"), endpoint("/wiki/Talk:Title/Archive_1"));
+}
+
+static void slugs_stay_few(void **state) {
+    assert_in_range(count_endpoints("/users/@/posts", LOWER), 2, 30);
+    assert_string_equal(endpoint("/users/newcomer/posts"), "/users/{other}/posts");
+}
+
+static void a_scanner_neither_floods_endpoints_nor_shuts_routes_out(void **state) {
+    assert_in_range(count_endpoints("/@/@/@?action=@", MIXED), 1, 1000);
+    for (int i = 0; i < 4 * VOCABULARY_SIGHTINGS; i++)
+        endpoint("/checkout/pay");
+    assert_string_equal(endpoint("/checkout/pay"), "/checkout/pay");
+}
+
+static void a_persistent_client_meets_the_hard_bound(void **state) {
+    const struct vocabulary_limits limits = {{4, 2, 2}, {10, 3, 5}};
+    CLEANUP(vocabulary_done) struct vocabulary vocabulary = {.limits = &limits};
+
+    for (int i = 0; i < 1000; i++) {
+        const char *word = invent("@", LOWER);
+
+        for (int repeat = 0; repeat < 100; repeat++) {
+            uint64_t position = VOCABULARY_ROOT;
+
+            while (vocabulary_admit(&vocabulary, &position, word, strlen(word)))
+                ;
+        }
+    }
+    assert_int_equal(vocabulary.words.size, 10);
+}
+
+static void other_labels_from_clients_are_bounded(void **state) {
+    struct request_facts request = {0};
+
+    assert_string_equal(label(LABEL_VHOST, (struct request_facts){.vhost = "Example.ORG.:8080"}),
+                        "example.org");
+    assert_string_equal(label(LABEL_VHOST, (struct request_facts){.vhost = "[::1]:80"}), "[::1]");
+    assert_string_equal(label(LABEL_METHOD, (struct request_facts){.method = "POST"}), "POST");
+    assert_int_equal(count_values(LABEL_METHOD, &request, &request.method, "@", LOWER), 1);
+    request.method = NULL;
+    assert_in_range(count_values(LABEL_VHOST, &request, &request.vhost, "@.example.org", LOWER), 2, 101);
+    request.vhost = NULL;
+    assert_in_range(count_values(LABEL_ENTRY, &request, &request.script, "/srv/@.php", LOWER), 2, 101);
+}
+
+static void the_query_string_stays_private(void **state) {
+    static const char *const uris[] = {
+        "/a?secret=1&action=go",
+        "/a?action=go&secret",
+        "/a?action=go;secret=1",
+        "/a?action=go?secret",
+        "/a?action=go#secret",
+        "/a?action=go#&action=secret",
+        "http://secret:secret@host/a?action=go",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(uris); i++) {
+        const struct request_facts request = {.uri = uris[i]};
+
+        assert_string_equal(endpoint(uris[i]), "/a?action=go");
+        assert_string_equal(profile_string(profile, (uint32_t)labeller_path(labeller, &request, profile)),
+                            "/a?action=go");
+    }
+}
+
+static void rules_and_parameters_can_be_configured(void **state) {
+    assert_int_equal(configure("[endpoints]\n"
+                               "rule = /users/me\n"
+                               "rule = /users/{name}\n"
+                               "rule = /docs/{page...} manual\n"
+                               "parameters = route, list\n"),
+                     0);
+    assert_string_equal(endpoint("/users/me"), "/users/me");
+    assert_string_equal(endpoint("/users/ada/"), "/users/{name}");
+    assert_string_equal(endpoint("/users/ada/posts"), "/users/ada/posts");
+    assert_string_equal(endpoint("/docs/a/b"), "manual");
+    assert_string_equal(endpoint("/docs"), "/docs");
+    assert_string_equal(endpoint("/docs/a?list=x&action=y&route=z"), "manual?route=z&list=x");
+    assert_string_equal(endpoint("/?route=checkout/cart"), "/?route=checkout/cart");
+    assert_int_equal(configure("[endpoints]\nparameters =\n"), 0);
+    assert_string_equal(endpoint("/?route=z"), "/");
+}
+
+static void the_service_has_a_default(void **state) {
+    const struct request_facts none = {0};
+
+    assert_string_equal(label(LABEL_SERVICE, none), "php");
+    process = (struct process_facts){.unit = "run-u42.service"};
+    assert_string_equal(label(LABEL_SERVICE, none), "php");
+    process = (struct process_facts){.unit = "queue@3.service"};
+    assert_string_equal(label(LABEL_SERVICE, none), "queue");
+    process = (struct process_facts){.unit = "php8.2-fpm.service", .pool = "www"};
+    assert_string_equal(label(LABEL_SERVICE, none), "php8.2-fpm");
+    process = (struct process_facts){.unit = "php8.2-fpm.service", .pool = "shop"};
+    assert_string_equal(label(LABEL_SERVICE, none), "shop");
+    assert_int_equal(configure("[labels]\nservice = wiki\n"), 0);
+    assert_string_equal(label(LABEL_SERVICE, none), "wiki");
+}
+
+static void the_operator_adds_labels(void **state) {
+    const struct request_facts released = {.script = "/srv/shop/releases/v42/public/index.php"}, other = {0};
+
+    assert_int_equal(
+        configure("[labels]\nfrom_path = /srv/{_}/releases/{release}\nregion = eu\nrelease = none\n"), 0);
+    assert_string_equal(label("region", other), "eu");
+    assert_string_equal(label("release", released), "v42");
+    assert_string_equal(label("release", other), "none");
+    assert_int_equal(labeller_add_fixed(labeller, "region=a=b", &error), 0);
+    assert_int_equal(labeller_add_fixed(labeller, "host=web1", &error), 0);
+    assert_string_equal(label("region", other), "a=b");
+    assert_string_equal(label(LABEL_HOST, other), "web1");
+}
+
+static void the_most_labels_fit_in_a_set(void **state) {
+    const struct request_facts request = {"id", "GET", "host", "/", SCRIPT};
+    size_t n_labels;
+
+    process = (struct process_facts){"8.2.1", "www", "a.service", "container", "pod"};
+    while (labeller_add_fixed(labeller, invent("x@=1", LOWER), &error) == 0)
+        ;
+    assert_non_null(strstr(error.message, "at most 16"));
+    profile_labels(profile, (uint32_t)labeller_labels(labeller, &process, &request, profile), &n_labels);
+    assert_int_equal(n_labels, 12 + 16);
+}
+
+static void mistakes_are_explained(void **state) {
+    static const char *const cases[][2] = {
+        {"[labels]\ndata-centre = a", "letters, digits and '_'"},
+        {"[labels]\n__name__ = a", "letters, digits and '_'"},
+        {"[labels]\nrequest_id = a", "reserved"},
+        {"[labels]\nregion =", "1 to 255 bytes"},
+        {"[labels]\nfrom_path = /srv/releases", "name in braces"},
+        {"[endpoints]\nrule = users", "starts with '/'"},
+        {"[endpoints]\nrule = /users/*", "{name} for one"},
+        {"[endpoints]\nrule = /{a...}/b", "nothing can follow"},
+        {"[endpoints]\nparameters = a=b", "names of query parameters"},
+        {"[processes]\ninclude = www", "pool:NAME"},
+        {"[processes]\nexclude = user:no-such-user", "no such user"},
+        {"[processes]\nexclude = cgroup:system.slice", "from its root"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        assert_true(configure(cases[i][0]) < 0);
+        assert_non_null(strstr(error.message, cases[i][1]));
+    }
+    assert_int_equal(labeller_add_fixed(labeller, "region", &error), -EINVAL);
+}
+
+static bool includes(struct process_facts facts) {
+    return labeller_includes(labeller, &facts);
+}
+
+static void processes_are_filtered(void **state) {
+    assert_true(includes((struct process_facts){0}));
+    assert_int_equal(configure("[processes]\nexclude = user:root, user:77 pool:admin\n"), 0);
+    assert_true(includes((struct process_facts){.uid = 1}));
+    assert_false(includes((struct process_facts){.uid = 0}));
+    assert_false(includes((struct process_facts){.uid = 77}));
+
+    assert_int_equal(configure("[processes]\ninclude = pool:* unit:cron\ninclude = cgroup:/kubepods/\n"), 0);
+    assert_false(includes((struct process_facts){.uid = 1}));
+    assert_true(includes((struct process_facts){.uid = 1, .pool = "shop"}));
+    assert_false(includes((struct process_facts){.uid = 1, .pool = "admin"}));
+    assert_true(includes((struct process_facts){.uid = 1, .unit = "cron.service"}));
+    assert_true(includes((struct process_facts){.uid = 1, .cgroup = "/kubepods/burstable/x"}));
+    assert_false(includes((struct process_facts){.uid = 1, .cgroup = "/kubepods2"}));
+}
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define POD "1f0e5c1a-8a3b-4c57-9d2e-6b7a8c9d0e1f"
+
+static void cgroups_name_units_containers_and_pods(void **state) {
+    static const char *const cases[][4] = {
+        {"0::/\n", "", "", ""},
+        {"", "", "", ""},
+        {"0::/system.slice/php8.2-fpm.service\n", "php8.2-fpm.service", "", ""},
+        {"0::/system.slice/app.service/workers\n", "app.service", "", ""},
+        {"0::/user.slice/user-1000.slice/user@1000.service/app.slice/tmux.scope\n", "", "", ""},
+        {"0::/system.slice/docker-" ID ".scope\n", "", ID, ""},
+        {"0::/machine.slice/libpod-" ID ".scope/system.slice/fpm.service\n", "fpm.service", ID, ""},
+        {"0::/machine.slice/libpod-conmon-" ID ".scope\n", "", "", ""},
+        {"0::/../docker-" ID ".scope\n", "", ID, ""},
+        {"4:memory:/docker/" ID "\n1:name=systemd:/docker/" ID "\n0::/\n", "", ID, ""},
+        {"0::/kubepods/burstable/pod" POD "/" ID "\n", "", ID, POD},
+        {"0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1f0e5c1a_8a3b_4c57_9d2e_6b7a8c9d0e1f.slice"
+         "/cri-containerd-" ID ".scope\n",
+         "", ID, POD},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *text = strdup(cases[i][0]);
+
+        process_facts_parse_cgroup(&process, text);
+        assert_string_equal(process.unit, cases[i][1]);
+        assert_string_equal(process.container_id, cases[i][2]);
+        assert_string_equal(process.pod_uid, cases[i][3]);
+    }
+    assert_int_equal(process_facts_read_cgroup(&process, getpid()), 0);
+    assert_int_equal(process.cgroup[0], '/');
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(endpoints_need_no_set_up),
+        TEST(a_script_is_neither_an_id_nor_a_title),
+        TEST(every_wiki_title_is_one_endpoint),
+        TEST(slugs_stay_few),
+        TEST(a_scanner_neither_floods_endpoints_nor_shuts_routes_out),
+        TEST(a_persistent_client_meets_the_hard_bound),
+        TEST(other_labels_from_clients_are_bounded),
+        TEST(the_query_string_stays_private),
+        TEST(rules_and_parameters_can_be_configured),
+        TEST(the_service_has_a_default),
+        TEST(the_operator_adds_labels),
+        TEST(the_most_labels_fit_in_a_set),
+        TEST(mistakes_are_explained),
+        TEST(processes_are_filtered),
+        TEST(cgroups_name_units_containers_and_pods),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
