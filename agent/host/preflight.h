@@ -21,7 +21,7 @@ int preflight_explain(const char *step, int negative_errno, struct error *error)
 struct finding {
     const char *subject; /* "kernel" */
     int result;          /* a negative errno if it rules profiling out */
-    char text[200];
+    char text[sizeof(struct error)];
     const char *fix; /* NULL if all is well; with a result of 0, the finding is a warning */
 };
 

@@ -234,13 +234,14 @@ static bool symbols_fit(const struct evidence *evidence, const struct php_layout
            symbols[SYMBOL_SAPI_MODULE].st_size >= SAPI_MODULE_NAME + sizeof(uint64_t);
 }
 
-static void refuse(struct php_binary *binary, const char *format, ...) PRINTF_FORMAT(2, 3);
-static void refuse(struct php_binary *binary, const char *format, ...) {
+static void refuse(struct php_binary *binary, const char *fix, const char *format, ...) PRINTF_FORMAT(3, 4);
+static void refuse(struct php_binary *binary, const char *fix, const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(binary->reason, sizeof(binary->reason), format, arguments);
     va_end(arguments);
+    binary->fix = fix;
     binary->verdict = PHP_UNSUPPORTED;
 }
 
@@ -264,18 +265,22 @@ static void judge(Elf *elf, const struct evidence *evidence, struct php_binary *
 
     memcpy(binary->version, evidence->version, sizeof(binary->version));
     if (evidence->header.e_ident[EI_CLASS] != ELFCLASS64)
-        refuse(binary, "32-bit build: unsupported");
+        refuse(binary, "run a 64-bit build", "32-bit build: unsupported");
     else if (evidence->header.e_machine != EM_X86_64)
-        refuse(binary, "%s build: unsupported", machine_name(evidence->header.e_machine));
+        refuse(binary, "run a build for x86-64", "%s build: unsupported",
+               machine_name(evidence->header.e_machine));
     else if (evidence->is_thread_safe || !defines(evidence, SYMBOL_EXECUTOR_GLOBALS))
-        refuse(binary, "thread-safe (ZTS) build: unsupported");
+        refuse(binary, "run a non-thread-safe (NTS) build, such as PHP-FPM's",
+               "thread-safe (ZTS) build: unsupported");
     else if (evidence->is_debug)
-        refuse(binary, "debug build: unsupported");
+        refuse(binary, "run a build made without --enable-debug", "debug build: unsupported");
     else if (!release)
-        refuse(binary, "unknown version (module API %u): unsupported; releases %s to %s are understood",
+        refuse(binary, "upgrade Flashlamp, or run one of those releases",
+               "unknown version (module API %u): unsupported; releases %s to %s are understood",
                evidence->module_api, php_releases[0].name, php_releases[n_php_releases - 1].name);
     else if (!symbols_fit(evidence, &release->layout) || !read_segments(elf, evidence, binary))
-        refuse(binary, "modified build, whose globals are not those of PHP %s: unsupported", release->name);
+        refuse(binary, PHP_FIX_STOCK_BUILD,
+               "modified build, whose globals are not those of PHP %s: unsupported", release->name);
     else {
         binary->verdict = PHP_SUPPORTED;
         binary->layout = &release->layout;

@@ -17,6 +17,7 @@ struct php_binary {
     enum php_verdict verdict;
     char version[16]; /* "8.2.37", or "" if it cannot be told */
     char reason[160]; /* if unsupported: "thread-safe (ZTS) build: unsupported" */
+    const char *fix;  /* if unsupported: what to run instead */
 
     /* If supported: */
     const struct php_layout *layout;
@@ -26,6 +27,8 @@ struct php_binary {
         data_address; /* a byte of writable data and its place in the file: a mapping of it gives the bias */
     uint64_t data_offset;
 };
+
+#define PHP_FIX_STOCK_BUILD "run a stock release of PHP, such as your distribution's"
 
 /* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. */
 int php_binary_inspect(int fd, struct php_binary *ret);

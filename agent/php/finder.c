@@ -5,14 +5,14 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "base/macro.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "host/proc.h"
 
 #define MAX_VERDICTS 8192
 #define MAX_MAPPINGS 131072 /* lines of maps read for one process: twice the kernel's default limit */
 #define MAX_NEW_FILES 1024  /* files opened for one process */
-#define STAT_FIELD_START_CODE 26
 
 struct php_finder {
     /* Of struct php_binary. Files that are not PHP all share `not_php`. */
@@ -103,25 +103,6 @@ static int inspect(struct php_finder *finder, int path_fd, struct php_process *p
     return 0;
 }
 
-/* The kernel's own record of where the code went, which stays true when opcache moves it to huge pages. */
-static int read_start_code(int proc_fd, uint64_t *ret) {
-    CLEANUP(buffer_done) struct buffer line = {0};
-    const char *cursor;
-    int r;
-
-    r = file_read_all(proc_fd, "stat", 4 * KIB, &line);
-    if (r < 0)
-        return r;
-
-    cursor = strrchr(line.data, ')'); /* the end of field 2, which may hold anything */
-    for (int field = 2; cursor && field < STAT_FIELD_START_CODE; field++)
-        cursor = strchr(cursor + 1, ' ');
-    if (!cursor)
-        return -EBADMSG;
-    *ret = strtoull(cursor, NULL, 10);
-    return 0;
-}
-
 static int locate_executable(int proc_fd, struct php_process *process) {
     ssize_t n = readlinkat(proc_fd, "exe", process->path, sizeof(process->path) - 1);
     uint64_t start_code;
@@ -135,7 +116,8 @@ static int locate_executable(int proc_fd, struct php_process *process) {
     if (process->binary.verdict != PHP_SUPPORTED)
         return 0;
 
-    r = read_start_code(proc_fd, &start_code);
+    /* The kernel's own record of where the code went stays true when opcache moves it to huge pages. */
+    r = proc_read_stat(proc_fd, PROC_STAT_START_CODE, &start_code);
     if (r < 0)
         return r;
     if (fstatat(proc_fd, "exe", &now, 0) < 0)
@@ -258,13 +240,10 @@ static int examine(struct php_finder *finder, int proc_fd, struct php_process *p
 }
 
 int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret) {
-    AUTO_CLOSE int proc_fd = -EBADF;
-    char path[32];
+    AUTO_CLOSE int proc_fd = proc_open(pid);
     int r;
 
     *ret = (struct php_process){.binary = not_php};
-    snprintf(path, sizeof(path), "/proc/%d", pid);
-    proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    r = proc_fd < 0 ? -errno : examine(finder, proc_fd, ret);
+    r = proc_fd < 0 ? proc_fd : examine(finder, proc_fd, ret);
     return r == -ENOENT ? -ESRCH : r;
 }
