@@ -136,7 +136,7 @@ static int open_section(struct parser *parser, const char *header) {
         *name++ = '\0';
     name += strspn(name, BLANKS);
 
-    for (const struct config_section *section = parser->sections; section->name; section++)
+    for (const struct config_section *section = nearest + 1; section->name; section++)
         if (distance(kind, section->name) < distance(kind, nearest->name))
             nearest = section;
     if (distance(kind, nearest->name) > 0)
