@@ -14,6 +14,7 @@ step = @$(if $(V),:,printf '  %-7s %s\n' '$(1)' '$(2)'); mkdir -p $(@D)
 
 # Debian's Python has the modules that the tests import; one that comes earlier on the PATH may not.
 PYTHON ?= /usr/bin/python3
+HARNESS = PYTHONPATH=tests/e2e $(PYTHON)
 JOBS ?= $(shell nproc)
 
 # sudo drops Go's usual home from the PATH, and a plain user has no sbin on it.

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+# `make bench [BENCH='overhead scaling'] [ARGS='--rounds 1 mediawiki']` and `make soak [SOAK_MINUTES=20]`.
+
+BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(sort $(wildcard tests/bench/bench_*.py)))
+SOAK_MINUTES ?= 20
+
+.PHONY: bench soak
+bench:
+	$(Q)scripts/install-packages build wiki bench
+	$(Q)$(MAKE) -j$(JOBS) all
+	$(Q)status=0; for name in $(BENCH); do \
+		echo "== $$name"; $(HARNESS) tests/bench/bench_$$name.py $(ARGS) || status=1; \
+	done; exit $$status
+
+soak:
+	$(Q)scripts/install-packages build wiki
+	$(Q)$(MAKE) -j$(JOBS) all
+	$(Q)$(HARNESS) tests/bench/soak.py $(SOAK_MINUTES)

@@ -1,0 +1,212 @@
+# SPDX-License-Identifier: MIT
+"""What Flashlamp and its peers cost PHP. Set PHPSPY to the path of a phpspy binary to include it."""
+import collections
+import os
+import statistics
+import time
+
+from accounting import WARM_UP_S, measure, measure_agent, repeat_for
+from report import main
+from support import bpf
+from support.flashlamp import Agent, Collector, Record
+from support.mediawiki import MAIN_PAGE, MediaWiki
+from support.php import DEBIAN_PHP, Fpm
+from support.process import cpu_seconds
+from support.servers import Redis
+
+PHPSPY = os.environ.get("PHPSPY")
+
+# Each peer as its users run it, up to the point where it has a profile to send.
+PEERS_PHP = """<?php
+if ($rate = $_SERVER['HTTP_X_EXCIMER_HZ'] ?? 0) {
+    $profiler = new ExcimerProfiler;
+    $profiler->setPeriod(1 / $rate);
+    $profiler->setEventType(EXCIMER_REAL);
+    $profiler->start();
+    register_shutdown_function(fn() => $profiler->getLog()->formatCollapsed());
+} elseif (extension_loaded('tideways_xhprof')) {
+    tideways_xhprof_enable();
+    register_shutdown_function('tideways_xhprof_disable');
+}
+"""
+
+CHATTY_PHP = """<?php
+function work($ns) { for ($end = hrtime(true) + $ns; hrtime(true) < $end;); }
+function descend($depth, $redis) { $depth ? descend($depth - 1, $redis) : $redis->get('key'); }
+$redis = new Redis;
+$redis->pconnect('127.0.0.1', (int)$_GET['port']);
+$start = hrtime(true);
+for ($i = 1; $i <= 200; $i++) {
+    descend(15, $redis);
+    work($start + $i * 250000 - hrtime(true));
+}
+"""
+
+SPIN_PHP = """
+while (fgets(STDIN)) {
+    $start = hrtime(true);
+    for ($i = 0; $i < 20000000; $i++);
+    echo hrtime(true) - $start, "\\n";
+}"""
+
+
+def page_of(nginx, headers=None):
+    def fetch():
+        response = nginx.request(MAIN_PAGE, headers)
+        assert response.status == 200, response.text
+
+    return fetch
+
+
+def measure_phpspy(lab, fpm, page, rate_hz):
+    output = lab.folder("phpspy") / "traces"
+    spy = lab.start([PHPSPY, "-p", fpm.workers()[0], "-H", rate_hz, "-b", 262144, "-c", "-q", "-o", output])
+    repeat_for(WARM_UP_S, page)
+    cost = measure(spy.pid, fpm.cpu_seconds, page, 3)
+    spy.stop()
+    assert "MediaWiki::run" in output.read_text(errors="replace"), spy.stderr
+    return cost
+
+
+def show_agent(report, name, costs, at_most):
+    total = report.row(name, (cost.percent(cost.total) for cost in costs), "%", at_most)
+    report.row("    agent", (cost.percent(cost.profiler) for cost in costs), "%")
+    for program in sorted(costs[0].programs, key=costs[0].programs.get, reverse=True):
+        if runs := costs[0].runs[program]:
+            report.row(f"    {program}, {runs / costs[0].count:.3g} runs a page",
+                       (cost.percent(cost.programs[program]) for cost in costs), "%")
+    return total
+
+
+def mediawiki(lab, report):
+    """BPF run time plus the profiler's CPU, as a share of PHP's CPU on MediaWiki's main page"""
+    collector = Collector(lab)
+    fpm, nginx = MediaWiki(lab).serve(workers=1)
+    page = page_of(nginx)
+    costs, alone_ms = collections.defaultdict(list), []
+    repeat_for(WARM_UP_S, page)
+    for _ in report.rounds:
+        before = fpm.cpu_seconds()
+        count = repeat_for(3, page)
+        alone_ms.append(1000 * (fpm.cpu_seconds() - before) / count)
+        for rate_hz in (99, 999, 1):
+            costs["agent", rate_hz].append(measure_agent(lab, collector, fpm.cpu_seconds, page, rate_hz))
+            if PHPSPY and rate_hz > 1:
+                costs["phpspy", rate_hz].append(measure_phpspy(lab, fpm, page, rate_hz))
+
+    report.row("PHP's CPU for a page, no profiler", alone_ms, "ms")
+    for rate_hz, at_most, times in ((99, 0.25, 7), (999, 1.0, 14)):
+        ours = costs["agent", rate_hz]
+        report.row(f"PHP's CPU for a page, Flashlamp at {rate_hz} Hz",
+                   (1000 * cost.php / cost.count for cost in ours), "ms")
+        total = show_agent(report, f"Flashlamp, {rate_hz} Hz", ours, at_most)
+        if PHPSPY:
+            theirs = report.row(f"phpspy, {rate_hz} Hz",
+                                (cost.percent(cost.total) for cost in costs["phpspy", rate_hz]), "%")
+            report.row(f"Flashlamp over phpspy, {rate_hz} Hz", [total / theirs], "x", 1 / times)
+    if not PHPSPY:
+        report.note("phpspy: skipped, since PHPSPY is not set")
+
+    report.row("One sample in BPF, 999 Hz",
+               (cost.us_per_sample(cost.ticks, 999) for cost in costs["agent", 999]), "us", 8)
+    # With next to no samples, what the agent still spends is for waits, requests and shipping.
+    report.row("Waits and requests: their BPF, and the agent at 1 Hz",
+               (usual.percent(usual.events) + slow.percent(slow.profiler)
+                for usual, slow in zip(costs["agent", 99], costs["agent", 1])), "%", 0.15)
+    report.row("Agent's memory with its maps", (sum(cost.memory) / 1e6 for cost in costs["agent", 99]),
+               "MB", 48)
+
+
+def redis(lab, report):
+    """Cost as a share of the duration of a 50 ms request that makes 200 Redis calls"""
+    collector, server = Collector(lab), Redis(lab)
+    fpm = Fpm(lab, extensions=("igbinary", "redis"), opcache=True)
+    script = lab.write("chatty.php", CHATTY_PHP)
+
+    def request():
+        response = fpm.request(script, f"/?port={server.port}")
+        assert (response.status, response.text) == (200, ""), response.text
+
+    costs = [measure_agent(lab, collector, fpm.cpu_seconds, request) for _ in report.rounds]
+    report.row("Duration", (1000 * cost.elapsed / cost.count for cost in costs), "ms")
+    report.row("Waits and requests in BPF, and all of the agent",
+               (100 * (cost.events + cost.profiler) / cost.elapsed for cost in costs), "%", 2)
+    report.row("    agent", (100 * cost.profiler / cost.elapsed for cost in costs), "%")
+
+
+def single_request(lab, report):
+    """How much slower one profiled MediaWiki page is than a plain one just before or after it
+
+    Extensions run inside PHP, where accounts cannot tell them apart, so this part compares durations.
+    """
+    wiki, collector = MediaWiki(lab), Collector(lab)
+    ini = {"auto_prepend_file": lab.write("peers.php", PEERS_PHP)}
+    _, nginx = wiki.serve(workers=1, extensions=("excimer",), ini=ini)
+    # Merely loading XHProf slows every call, so it has a server of its own.
+    _, traced = wiki.serve(workers=1, extensions=("tideways_xhprof",), ini=ini)
+    plain = page_of(nginx)
+    contenders = {
+        "Another plain page (the noise)": (plain, None),
+        "Flashlamp, debug request at 1 kHz": (page_of(nginx, {"X-Wikimedia-Debug": "excimer"}), 3),
+        "Excimer, 99 Hz": (page_of(nginx, {"X-Excimer-Hz": "99"}), None),
+        "Excimer, 1 kHz": (page_of(nginx, {"X-Excimer-Hz": "1000"}), None),
+        "Tideways XHProf": (page_of(traced), None),
+    }
+
+    def duration(page):
+        start = time.perf_counter()
+        page()
+        return time.perf_counter() - start
+
+    slower, pairs = collections.defaultdict(list), 40
+    for _ in report.rounds:
+        # A fresh agent each round stays below the cap on debug requests.
+        agent = Agent(lab, "--debug-header", "X-Wikimedia-Debug", collector=collector, flush_interval_s=None)
+        ratios = collections.defaultdict(list)
+        for pair in range(pairs):
+            for name, (page, _) in contenders.items():
+                order = 1 if pair % 2 else -1
+                with_it, without = [duration(each) for each in (page, plain)[::order]][::order]
+                ratios[name].append(with_it / without)
+        agent.stop()
+        for name in contenders:
+            slower[name].append(100 * (statistics.median(ratios[name]) - 1))
+
+    kept = collector.get("/api/v1/requests", kind="debug", limit=1000).json()["requests"]
+    assert len(kept) == min(1000, pairs * len(report.rounds)), f"only {len(kept)} were debug requests"
+    for name, (_, at_most) in contenders.items():
+        report.row(name, slower[name], "%", at_most)
+
+
+def timer(lab, report):
+    """The timer interrupt, which no account shows: a fixed loop with and without 10,000 ticks a second"""
+    rate_hz = 10_000
+    reader, writer = os.pipe()
+    spin = lab.start(DEBIAN_PHP.command("-r", SPIN_PHP), stdin=reader)
+
+    def loops(count=10):
+        done = spin.stdout.count("\n")
+        os.write(writer, b"\n" * count)
+        spin.wait_until(lambda: spin.stdout.count("\n") == done + count, "its loops")
+        return min(map(int, spin.stdout.split()[-count:])) / 1e9
+
+    def ticks_seconds():
+        return int(bpf.programs(record.process.pid)["on_tick"]["run_time_ns"]) / 1e9
+
+    per_tick_us = []
+    for _ in report.rounds:
+        alone = loops()
+        record = Record(lab, "-r", rate_hz, pid=spin.pid)
+        cpu_before, bpf_before = cpu_seconds(spin.pid), ticks_seconds()
+        sampled = loops()
+        in_bpf = (ticks_seconds() - bpf_before) / (cpu_seconds(spin.pid) - cpu_before)
+        record.stop()
+        per_tick_us.append(1e6 * ((sampled - alone) / sampled - in_bpf) / rate_hz)
+
+    report.row("One interrupt, without its BPF program", per_tick_us, "us")
+    for usual_hz in (99, 999):
+        report.row(f"    at {usual_hz} Hz, of a busy core", (us * usual_hz / 1e4 for us in per_tick_us), "%")
+
+
+if __name__ == "__main__":
+    main(mediawiki, redis, single_request, timer)

@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+"""How the cost follows stack depth and the number of workers, and what is left when PHP does little."""
+import collections
+import os
+import signal
+import sys
+import time
+
+from accounting import WINDOW_S, measure, measure_agent
+from report import main
+from support.flashlamp import Agent, Collector, Record
+from support.mediawiki import MAIN_PAGE, MediaWiki
+from support.php import DEBIAN_PHP, Fpm
+from support.process import cpu_seconds
+
+PING_PONG = """
+import os
+there, back = os.pipe(), os.pipe()
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+reader, writer = (back[0], there[1]) if os.fork() else (there[0], back[1])
+if reader == back[0]:
+    os.write(writer, b"x")
+while True:
+    os.write(writer, os.read(reader, 1))
+"""
+
+
+def pause():
+    time.sleep(0.1)
+
+
+def chain(depth):
+    """A script that spins with `depth` different frames on its stack."""
+    calls = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(2, depth))
+    return f"<?php {calls} function f{depth}() {{ echo 'deep'; for (;;); }} f2();"
+
+
+def depth(lab, report):
+    """One sample at 999 Hz, in BPF and in the agent, by the depth of the stack"""
+    collector, costs = Collector(lab), collections.defaultdict(list)
+    for _ in report.rounds:
+        for frames in (100, 1000):
+            php = lab.start(DEBIAN_PHP.command(lab.write("chain.php", chain(frames))))
+            php.wait_for_output("deep")
+            cost = measure_agent(lab, collector, lambda: cpu_seconds(php.pid), pause, 999, seconds=2)
+            costs[frames].append(cost.us_per_sample(cost.total, 999))
+            php.stop()
+    shallow, deep = (report.row(f"Depth {frames}", costs[frames], "us") for frames in costs)
+    report.row("Depth 1000 over depth 100", [deep / shallow], "x", 10)
+
+
+def workers(lab, report):
+    """The default agent on MediaWiki, whose pages go to each of 50 or 500 workers in turn"""
+    wiki, collector = MediaWiki(lab), Collector(lab)
+    servers = {count: wiki.serve(workers=count) for count in (50, 500)}
+    for count, (_, nginx) in servers.items():
+        for _ in range(count):
+            nginx.request(MAIN_PAGE)
+
+    costs = collections.defaultdict(list)
+    for _ in report.rounds:
+        for count, (fpm, nginx) in servers.items():
+            costs[count].append(measure_agent(lab, collector, fpm.cpu_seconds,
+                                              lambda: nginx.request(MAIN_PAGE), pid=fpm.pid))
+    few, many = (report.row(f"All cost for one sample, {count} workers",
+                            (cost.us_per_sample(cost.total, 99) for cost in costs[count]), "us")
+                 for count in costs)
+    report.row("500 workers over 50 (a tenth is allowed for noise)", [many / few], "x", 1.1)
+    report.row("Agent's memory with its maps, 500 workers", (sum(cost.memory) / 1e6 for cost in costs[500]),
+               "MB", 48)
+    report.row("    maps", (cost.memory[1] / 1e6 for cost in costs[500]), "MB")
+
+
+def short_requests(lab, report):
+    """BPF time for a request that no tick finds"""
+    fpm, script = Fpm(lab, opcache=True), lab.write("empty.php", "<?php ")
+    agent = Agent(lab, "-r", 1, collector=Collector(lab), flush_interval_s=None)
+    headers = {"X-Request-Id": "0123456789abcdef0123456789abcdef", "Accept": "*/*", "User-Agent": "bench"}
+    costs = [measure(agent.pid, fpm.cpu_seconds, lambda: fpm.request(script, headers=headers), 1)
+             for _ in report.rounds]
+    report.row("Every program, the client's switches included",
+               (1e6 * cost.events / cost.count for cost in costs), "us", 5)
+    report.row("    on_timer", (1e6 * cost.programs["on_timer"] / cost.count for cost in costs), "us")
+    report.row("The agent, between uploads", (1e6 * cost.profiler / cost.count for cost in costs), "us")
+
+
+def bystanders(lab, report):
+    """BPF time for a context switch between processes that are not PHP, with the kernel's timing of it"""
+    agent = Agent(lab, collector=Collector(lab), flush_interval_s=None)
+    lab.start([sys.executable, "-c", PING_PONG])
+    costs = [measure(agent.pid, lambda: 0, pause, 1) for _ in report.rounds]
+    report.row("One switch", (1e9 * cost.programs["on_switch"] / cost.runs["on_switch"] for cost in costs),
+               "ns", 50)
+    report.row("One wake-up", (1e9 * cost.programs["on_wakeup"] / cost.runs["on_wakeup"] for cost in costs),
+               "ns")
+
+
+def idle(lab, report):
+    """The default agent beside 50 workers that have nothing to do, as a share of one core"""
+    Fpm(lab, workers=50)
+    agent = Agent(lab, collector=Collector(lab), flush_interval_s=None)
+    costs = [measure(agent.pid, lambda: 0, lambda: time.sleep(WINDOW_S), WINDOW_S) for _ in report.rounds]
+    report.row("Agent and BPF", (100 * cost.total / cost.elapsed for cost in costs), "%", 0.02)
+    report.row("    agent", (100 * cost.profiler / cost.elapsed for cost in costs), "%")
+
+
+def start_up(lab, report):
+    """From the start of `flashlamp record` to its first sample of a busy PHP, beside 500 idle workers
+
+    The profile holds PHP's CPU time from the first sample on, so what is missing from it is the start-up.
+    """
+    Fpm(lab, workers=500)
+    php = lab.start(DEBIAN_PHP.command(lab.write("chain.php", chain(18))))
+    php.wait_for_output("deep")
+    os.sched_setaffinity(php.pid, {max(os.sched_getaffinity(0))})
+    until_ready_ms, unsampled_ms = [], []
+    for _ in report.rounds:
+        start, cpu_before = time.monotonic(), cpu_seconds(php.pid)
+        record = Record(lab, "-r", 999)
+        until_ready_ms.append(1000 * (time.monotonic() - start))
+        pause()
+        php.send_signal(signal.SIGSTOP)
+        unsampled_ms.append(1000 * (cpu_seconds(php.pid) - cpu_before) - record.profile().total("f18") / 1e6)
+        php.send_signal(signal.SIGCONT)
+    report.row("Until it says that it is sampling", until_ready_ms, "ms", 300)
+    report.row("PHP's CPU time before the first sample", unsampled_ms, "ms", 300)
+
+
+if __name__ == "__main__":
+    main(depth, workers, short_requests, bystanders, idle, start_up)

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: MIT
+"""What the kernel says about a process's BPF objects, without asking the process."""
+import contextlib
+import ctypes
+import os
+import struct
+from pathlib import Path
+
+from .process import libc
+
+SYS_BPF = 321  # x86-64
+BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD, BPF_ENABLE_STATS = 13, 15, 32
+# The commands that list IDs, by the name of the ID in /proc/PID/fdinfo.
+GET_NEXT_ID = {"prog_id": 11, "map_id": 12, "link_id": 31}
+PROG_INFO_BYTES, PROG_NAME = 256, slice(64, 80)
+
+
+def bpf(command, attributes):
+    """Returns the call's result and the attributes as the kernel left them."""
+    buffer = ctypes.create_string_buffer(attributes, 64)
+    result = libc.syscall(SYS_BPF, command, buffer, len(buffer))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result, buffer.raw
+
+
+@contextlib.contextmanager
+def closing_fd(fd):
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def timing_programs():
+    """While this is held, the kernel adds up the run time of every BPF program."""
+    return closing_fd(bpf(BPF_ENABLE_STATS, bytes(4))[0])
+
+
+def program_name(program_id):
+    info = ctypes.create_string_buffer(PROG_INFO_BYTES)
+    with closing_fd(bpf(BPF_PROG_GET_FD_BY_ID, struct.pack("I", program_id))[0]) as fd:
+        bpf(BPF_OBJ_GET_INFO_BY_FD, struct.pack("IIQ", fd, len(info), ctypes.addressof(info)))
+    return info.raw[PROG_NAME].rstrip(b"\0").decode()
+
+
+def descriptors(pid):
+    """The fields of each of the process's descriptors."""
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        try:
+            lines = path.read_text().splitlines()
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        yield {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def programs(pid):
+    """Fields such as run_time_ns, run_cnt and verified_insns, by program name."""
+    return {program_name(int(fields["prog_id"])): fields
+            for fields in descriptors(pid) if "prog_type" in fields}
+
+
+def maps(pid):
+    return {fields["map_id"]: fields for fields in descriptors(pid) if "map_type" in fields}
+
+
+def objects(pid):
+    """The (kind, ID) of each program, map and link that the process holds."""
+    return {(kind, int(fields[kind])) for fields in descriptors(pid)
+            for kind in GET_NEXT_ID if kind in fields}
+
+
+def exists(kind, object_id):
+    try:
+        _, attributes = bpf(GET_NEXT_ID[kind], struct.pack("I", object_id - 1))
+    except FileNotFoundError:
+        return False
+    return struct.unpack_from("I", attributes, 4)[0] == object_id
+
+
+def memory_bytes(pid):
+    """(resident memory, BPF maps). A map that is also mapped into the process counts once, as a map."""
+    resident_kb, is_map = 0, False
+    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
+        key, value = line.split(maxsplit=1)
+        if not key.endswith(":"):
+            is_map = value.endswith("bpf-map")
+        elif key == "Rss:" and not is_map:
+            resident_kb += int(value.split()[0])
+    return resident_kb * 1024, sum(int(fields["memlock"]) for fields in maps(pid).values())
