@@ -13,6 +13,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", NULL, "Profile the host, a process tree or a command, into a file"},
+    {"report", command_report, "Merge, filter, compare and convert saved profiles"},
 };
 
 static void print_help(FILE *out) {

@@ -23,3 +23,21 @@ int folded_add_name(struct buffer *out, const char *name);
 /* The two halves of a line. */
 int folded_add_path(struct buffer *out, const struct profile *profile, const struct path *path);
 uint64_t folded_weight(uint64_t time_ns);
+
+/* Reads text as it comes, since a day's log need not fit in memory. Of the limits, `max_bytes` is for a line,
+ * and `max_frames` does not apply. Errors are as read_limits.h says, and name the line. */
+struct folded_reader;
+
+enum folded_unit {
+    FOLDED_MICROSECONDS,
+    FOLDED_SAMPLES,
+};
+
+/* `period_ns` is what one of FOLDED_SAMPLES stands for; if it is 0, the profile has only counts. */
+int folded_reader_new(enum folded_unit unit, uint64_t period_ns, const struct read_limits *limits,
+                      struct folded_reader **ret);
+void folded_reader_free(struct folded_reader *reader);
+DEFINE_CLEANUP(struct folded_reader *, folded_reader_free)
+
+int folded_reader_feed(struct folded_reader *reader, const char *text, size_t size, struct error *error);
+int folded_reader_finish(struct folded_reader *reader, struct profile **ret, struct error *error);

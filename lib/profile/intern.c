@@ -16,7 +16,7 @@ static unsigned char hash_secret[XXH3_SECRET_SIZE_MIN];
 
 /* The kernel's AT_RANDOM bytes are there even early in boot, when getrandom() would block. */
 __attribute__((constructor)) static void choose_hash_secret(void) {
-    const void *random = (const void *)getauxval(AT_RANDOM); /* NOLINT(performance-no-int-to-ptr) */
+    const void *random = (const void *)getauxval(AT_RANDOM);
 
     for (size_t i = 0; i < sizeof(hash_secret); i += sizeof(uint64_t)) {
         uint64_t word = XXH3_64bits_withSeed(random, 16, i);

@@ -18,6 +18,7 @@ struct summary {
     enum profile_clock clock;
     struct buffer *out;
     size_t n_rows;
+    bool reverse_tree;
     uint64_t total_ns;
     uint64_t n_waits; /* 0 hides the column */
 };
@@ -166,7 +167,8 @@ static void add_branch(const struct summary *summary, const struct branch *branc
     const struct path *first = branch->paths;
 
     add_time(summary, &branch->weight);
-    add_time(summary, first->n_functions == branch->depth ? &first->weight : &none);
+    if (!summary->reverse_tree)
+        add_time(summary, first->n_functions == branch->depth ? &first->weight : &none);
     add_waits(summary, &branch->weight);
     buffer_printf(summary->out, "%s%s%s\n", indent, fork,
                   profile_function_name(summary->profile, first->functions[branch->depth - 1]));
@@ -174,8 +176,7 @@ static void add_branch(const struct summary *summary, const struct branch *branc
 
 /* Only a fork indents, so that a deep stack does not run off the screen. Only a fork recurses, too, and each
  * takes away a share that is_shown() sets: the depth is bounded. */
-static int add_descendants(const struct summary *summary, struct branch parent,
-                           const char *indent) { /* NOLINT(misc-no-recursion) */
+static int add_descendants(const struct summary *summary, struct branch parent, const char *indent) {
     AUTO_FREE struct branch *children = NULL;
     int n, r = 0;
 
@@ -196,15 +197,15 @@ static int add_descendants(const struct summary *summary, struct branch parent,
     return n < 0 ? n : r;
 }
 
-static int add_tree(const struct summary *summary, bool reverse) {
+static int add_tree(const struct summary *summary) {
     CLEANUP(paths_done) struct paths paths = {0};
+    bool reverse = summary->reverse_tree;
 
     if (paths_build(&paths, summary->profile, summary->clock,
                     PATHS_BY_NAME | (reverse ? PATHS_LEAF_FIRST | PATHS_NO_WAIT_FRAMES : 0)) < 0)
         return -ENOMEM;
 
-    add_heading(summary, "TOTAL", reverse ? "AS ROOT" : "OWN",
-                reverse ? "CALLERS, FROM THE LEAF" : "CALL TREE");
+    add_heading(summary, "TOTAL", reverse ? NULL : "OWN", reverse ? "CALLERS, FROM THE LEAF" : "CALL TREE");
     return add_descendants(summary, (struct branch){paths.items, paths.n_items}, "");
 }
 
@@ -215,6 +216,7 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
         .clock = clock,
         .out = out,
         .n_rows = options->n_rows > 0 ? options->n_rows : SUMMARY_DEFAULT_ROWS,
+        .reverse_tree = options->reverse_tree,
         .total_ns = weight_ns(profile_total(profile), clock),
         .n_waits = clock == PROFILE_CLOCK_WALL ? profile_total(profile)->n_waits : 0,
     };
@@ -229,7 +231,7 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
     if (r >= 0 && !options->no_endpoints)
         r = add_endpoints(&summary);
     if (r >= 0 && !options->no_tree)
-        r = add_tree(&summary, options->reverse_tree);
+        r = add_tree(&summary);
     return r < 0 ? r : out->error;
 }
 

@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/array.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/shared_flags.h"
+#include "cli/string_list.h"
+#include "profile/diff.h"
+#include "profile/html.h"
+#include "profile/load.h"
+#include "profile/merge.h"
+#include "profile/summary.h"
+
+#define DEFAULT_OUTPUT "flashlamp-report.html"
+#define CLOCK_UNSET ((enum profile_clock) - 1)
+
+struct matches {
+    struct label_match *items; /* the keys are ours */
+    size_t n_items;
+    size_t capacity;
+};
+
+struct settings {
+    const char *output;
+    enum profile_clock clock;
+    uint64_t period_ns;
+    struct matches matches;
+    struct string_list functions;
+    struct string_list hide;
+    struct string_list strip_prefixes;
+    struct string_list drop_keys;
+    struct string_list base;
+    bool normalize;
+    bool reverse;
+    bool leaderboard;
+    size_t n_rows;
+};
+
+/* What the files have turned out to be. Each path is of the first file of its kind, or NULL. */
+struct inputs {
+    struct profile *profile;
+    struct profile *base; /* NULL unless comparing */
+    const char *with_counts;
+    const char *with_times;
+    const char *with_wall;
+    const char *without_cpu;
+    const char *without_wall;
+};
+
+static void settings_done(struct settings *settings) {
+    for (size_t i = 0; i < settings->matches.n_items; i++)
+        free((char *)settings->matches.items[i].key);
+    free(settings->matches.items);
+    string_list_done(&settings->functions);
+    string_list_done(&settings->hide);
+    string_list_done(&settings->strip_prefixes);
+    string_list_done(&settings->drop_keys);
+    string_list_done(&settings->base);
+}
+
+static void inputs_done(struct inputs *inputs) {
+    profile_free(inputs->profile);
+    profile_free(inputs->base);
+}
+
+static int add_match(struct matches *matches, const char *key, size_t key_size, const char *value) {
+    char *copy;
+
+    if (ARRAY_RESERVE(matches->items, matches->capacity, matches->n_items + 1) < 0)
+        return -ENOMEM;
+    copy = strndup(key, key_size);
+    if (!copy)
+        return -ENOMEM;
+    matches->items[matches->n_items++] = (struct label_match){copy, value};
+    return 0;
+}
+
+static int flag_request_id(const char *value, void *field, struct error *error) {
+    return add_match(field, LABEL_REQUEST_ID, strlen(LABEL_REQUEST_ID), value);
+}
+
+static int flag_label(const char *value, void *field, struct error *error) {
+    const char *equals = strchr(value, '=');
+
+    if (!equals || equals == value)
+        return error_set(error, -EINVAL, "expected KEY=VALUE, such as entry=index.php");
+    return add_match(field, value, equals - value, equals + 1);
+}
+
+static int flag_rows(const char *value, void *field, struct error *error) {
+    uint64_t n;
+
+    if (parse_u64(value, 1, INT32_MAX, &n) < 0)
+        return error_set(error, -EINVAL, "expected a positive whole number");
+    *(size_t *)field = n;
+    return 0;
+}
+
+#define AT(member) offsetof(struct settings, member)
+
+static const struct flag flags[] = {
+    FLAG_OUTPUT(AT(output)),
+    FLAG_CLOCK(AT(clock)),
+    {0, "period", "SECONDS", "What one count in an Arc Lamp log stands for", flag_seconds, AT(period_ns)},
+    {0, "request-id", "ID", "Only this request; repeat it to combine several", flag_request_id, AT(matches)},
+    {0, "label", "KEY=VALUE", "Only samples with this label", flag_label, AT(matches)},
+    {0, "function", "TEXT", "Only stacks with a frame whose name contains this", flag_append, AT(functions)},
+    {0, "hide", "TEXT", "Give the time of frames that contain this to their callers", flag_append, AT(hide)},
+    {0, "strip-prefix", "FOLDER", "Take this off paths, such as '/srv/releases/*'", flag_append,
+     AT(strip_prefixes)},
+    {0, "drop-label", "KEY", "Leave this label out of the result", flag_append, AT(drop_keys)},
+    {0, "reverse", NULL, "Go from the leaves to their callers", flag_switch, AT(reverse)},
+    {0, "base", "FILE", "Show what has changed since this profile", flag_append, AT(base)},
+    {0, "normalize", NULL, "With --base: scale the base to the same total first", flag_switch, AT(normalize)},
+    {0, "leaderboard", NULL, "Print only the functions with the most own time", flag_switch, AT(leaderboard)},
+    {0, "rows", "N", "Rows in each table of text (default: 20)", flag_rows, AT(n_rows)},
+};
+
+static const struct usage usage = {
+    .command = "flashlamp report",
+    .synopsis = "[OPTION...] FILE...",
+    .summary = "Merge, filter, compare and convert pprof files, folded stacks and Arc Lamp logs.\n"
+               "Without -o, it prints a summary and writes " DEFAULT_OUTPUT "; '-o -' only prints.",
+    .examples = "  flashlamp report --request-id 7f3a -o slow.html profiles/*.pb.gz\n"
+                "  flashlamp report --base before.pb.gz --normalize after.pb.gz\n"
+                "  flashlamp report --leaderboard --label entry=api.php --hide Database daily/*.all.log.gz\n",
+    .flags = flags,
+    .n_flags = ARRAY_SIZE(flags),
+};
+
+static bool is_text(const struct output *output) {
+    return streq(output->format->name, "text");
+}
+
+static bool is_empty(const struct profile *profile) {
+    return profile_total(profile)->wall_ns == 0 && profile_total(profile)->cpu_ns == 0;
+}
+
+static void note_first(const char **first, bool applies, const char *path) {
+    if (applies && !*first)
+        *first = path;
+}
+
+static int add_file(const struct settings *settings, const char *path, struct inputs *inputs,
+                    struct profile *to) {
+    const struct filter filter = {
+        .labels = settings->matches.items,
+        .n_labels = settings->matches.n_items,
+        .functions = settings->functions.items,
+        .hide = settings->hide.items,
+        .strip_prefixes = settings->strip_prefixes.items,
+        .drop_keys = settings->drop_keys.items,
+    };
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    struct pprof_clocks clocks;
+    struct error error = {0};
+    int r;
+
+    r = profile_load(path, settings->period_ns, &profile, &clocks, &error);
+    if (r < 0)
+        return log_error(r, "cannot read %s: %s", path, error_message(&error, r));
+    if (is_empty(profile))
+        log_warning("%s has no samples", path);
+
+    note_first(profile_times(profile)->counts_only ? &inputs->with_counts : &inputs->with_times,
+               !is_empty(profile), path);
+    note_first(&inputs->with_wall, clocks.has_wall, path);
+    note_first(&inputs->without_cpu, clocks.has_wall && !clocks.has_cpu, path);
+    note_first(&inputs->without_wall, clocks.has_cpu && !clocks.has_wall, path);
+    if (inputs->with_counts && inputs->with_times)
+        return log_error(
+            -EDOM,
+            "%s has counts of samples and %s has times; say what one count stands for with --period SECONDS",
+            inputs->with_counts, inputs->with_times);
+
+    r = profile_merge(to, profile, &filter);
+    if (r == -EOVERFLOW)
+        return log_error(r, "cannot add %s: the total would pass 292 years", path);
+    return r < 0 ? log_error(r, "cannot add %s: %s", path, strerror(-r)) : 0;
+}
+
+static int add_files(const struct settings *settings, const char *const *paths, struct inputs *inputs,
+                     struct profile **ret) {
+    int r = profile_new(ret);
+
+    if (r < 0)
+        return log_error(r, "%s", strerror(-r));
+    for (; r >= 0 && *paths; paths++)
+        r = add_file(settings, *paths, inputs, *ret);
+    return r;
+}
+
+/* Wall time if every file that says has it. */
+static int choose_clock(struct settings *settings, const struct inputs *inputs) {
+    if (settings->clock == CLOCK_UNSET && inputs->without_wall && inputs->without_cpu)
+        return log_error(-EDOM, "%s has only CPU time and %s has only wall time; report them apart",
+                         inputs->without_wall, inputs->without_cpu);
+    if (settings->clock == CLOCK_UNSET && inputs->without_wall && inputs->with_wall)
+        log_info("reporting CPU time, because %s has no wall time", inputs->without_wall);
+    if (settings->clock == CLOCK_UNSET)
+        settings->clock = inputs->with_wall && !inputs->without_wall ? PROFILE_CLOCK_WALL : PROFILE_CLOCK_CPU;
+
+    if (settings->clock == PROFILE_CLOCK_WALL && inputs->without_wall)
+        return log_error(-EDOM, "%s has only CPU time; record or download it with the wall clock",
+                         inputs->without_wall);
+    if (settings->clock == PROFILE_CLOCK_CPU && inputs->without_cpu)
+        return log_error(-EDOM, "%s has only wall time; leave out --clock", inputs->without_cpu);
+    return 0;
+}
+
+static int normalize_base(struct inputs *inputs, enum profile_clock clock) {
+    uint64_t base_ns = weight_ns(profile_total(inputs->base), clock);
+    CLEANUP(profile_freep) struct profile *unscaled = TAKE_PTR(inputs->base);
+    double factor = (double)weight_ns(profile_total(inputs->profile), clock) / (double)MAX(base_ns, 1);
+    int r = profile_scale(unscaled, factor, &inputs->base);
+
+    return r < 0 ? log_error(r, "cannot scale the base: %s", strerror(-r)) : 0;
+}
+
+static int read_inputs(struct settings *settings, const char *const *paths, struct inputs *inputs) {
+    bool is_filtered = settings->matches.n_items > 0 || settings->functions.n_items > 0;
+    int r;
+
+    r = add_files(settings, paths, inputs, &inputs->profile);
+    if (r >= 0 && settings->base.n_items > 0)
+        r = add_files(settings, settings->base.items, inputs, &inputs->base);
+    if (r >= 0)
+        r = choose_clock(settings, inputs);
+    if (r < 0)
+        return r;
+
+    if (is_filtered && is_empty(inputs->profile) && (!inputs->base || is_empty(inputs->base)))
+        return log_error(-ENODATA,
+                         "no sample matches; labels must be equal, and --function minds letter case");
+    return settings->normalize ? normalize_base(inputs, settings->clock) : 0;
+}
+
+static int render_text(const struct settings *settings, const struct inputs *inputs, struct buffer *out) {
+    const struct summary_options options = {
+        .n_rows = settings->n_rows,
+        .no_endpoints = settings->leaderboard,
+        .no_tree = settings->leaderboard,
+        .reverse_tree = settings->reverse,
+    };
+
+    if (inputs->base)
+        return diff_write_text(inputs->base, inputs->profile, settings->clock, settings->n_rows, out);
+    return summary_write_with(inputs->profile, settings->clock, &options, out);
+}
+
+static int render_stacks(const struct format *format, const struct inputs *inputs, enum profile_clock clock,
+                         struct buffer *out) {
+    if (!inputs->base)
+        return format->write(inputs->profile, clock, out);
+    if (streq(format->name, "html"))
+        return html_write_diff(inputs->base, inputs->profile, clock, out);
+    return diff_write_folded(inputs->base, inputs->profile, clock, out);
+}
+
+static int reverse_copy(const struct profile *profile, struct profile **ret) {
+    int r = profile ? profile_new(ret) : 0;
+
+    return r < 0 || !profile ? r : profile_merge(*ret, profile, &(struct filter){.reverse = true});
+}
+
+/* Text reverses only its tree, so that own time in its tables keeps its meaning. */
+static int write_report(const struct settings *settings, const struct inputs *inputs, struct output *output) {
+    CLEANUP(inputs_done) struct inputs reversed = {0};
+    CLEANUP(buffer_done) struct buffer bytes = {0};
+    int r;
+
+    if (is_text(output))
+        r = render_text(settings, inputs, &bytes);
+    else if (!settings->reverse)
+        r = render_stacks(output->format, inputs, settings->clock, &bytes);
+    else if (reverse_copy(inputs->profile, &reversed.profile) < 0 ||
+             reverse_copy(inputs->base, &reversed.base) < 0)
+        r = -ENOMEM;
+    else
+        r = render_stacks(output->format, &reversed, settings->clock, &bytes);
+    if (r < 0)
+        return log_error(r, "cannot write %s: %s", output->path, strerror(-r));
+
+    r = output_write_bytes(output, &bytes);
+    if (r < 0 || streq(output->path, "-"))
+        return r;
+    log_info("wrote %s", output->path);
+    if (inputs->with_counts && streq(output->format->name, "folded"))
+        log_warning(
+            "%s has counts, though .folded is read as microseconds; give --period, or rename it to .log",
+            output->path);
+    return 0;
+}
+
+static int check_output(const struct settings *settings, const struct output *output) {
+    const char *format = output->format->name;
+
+    if (settings->leaderboard && !is_text(output))
+        return log_error(-EINVAL, "--leaderboard is text; write it to a .txt file, or leave out -o");
+    if (settings->base.n_items > 0 && !is_text(output) && !streq(format, "html") && !streq(format, "folded"))
+        return log_error(-EINVAL, "a difference can be written as .html, .txt or .folded, but not as %s",
+                         format);
+    return 0;
+}
+
+static int report(struct settings *settings, const char *const *paths) {
+    CLEANUP(output_done) struct output file = OUTPUT_CLOSED, screen = OUTPUT_CLOSED;
+    CLEANUP(inputs_done) struct inputs inputs = {0};
+    const char *path = settings->output;
+    int r = 0;
+
+    if (!path) {
+        r = output_open(&screen, "-");
+        if (!settings->leaderboard && access(".", W_OK) == 0)
+            path = DEFAULT_OUTPUT;
+    }
+    if (r >= 0 && path)
+        r = output_open(&file, path);
+    if (r >= 0 && path)
+        r = check_output(settings, &file);
+
+    if (r >= 0)
+        r = read_inputs(settings, paths, &inputs);
+    if (r >= 0 && screen.format)
+        r = write_report(settings, &inputs, &screen);
+    if (r >= 0 && file.format)
+        r = write_report(settings, &inputs, &file);
+    return r;
+}
+
+int command_report(int argc, char **argv) {
+    CLEANUP(settings_done) struct settings settings = {.clock = CLOCK_UNSET, .n_rows = SUMMARY_DEFAULT_ROWS};
+    int first = flags_parse(&usage, argc, argv, &settings);
+
+    if (first <= 0)
+        return first == 0 ? EXIT_SUCCESS : EXIT_USAGE;
+    if (first == argc)
+        return log_error(EXIT_USAGE,
+                         "name at least one file, or '-' for standard input; see 'flashlamp report --help'");
+    if (settings.normalize && settings.base.n_items == 0)
+        return log_error(EXIT_USAGE, "--normalize needs --base FILE");
+    return report(&settings, (const char *const *)argv + first) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/diff.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "profile/amount.h"
+#include "profile/folded.h"
+#include "profile/totals.h"
+
+enum side {
+    BEFORE,
+    AFTER,
+    N_SIDES
+};
+enum measure {
+    OWN,
+    TOTAL,
+    N_MEASURES
+};
+
+struct change {
+    const char *name;
+    uint64_t time_ns[N_MEASURES][N_SIDES];
+};
+
+static uint64_t distance(const uint64_t *time_ns) {
+    return MAX(time_ns[BEFORE], time_ns[AFTER]) - MIN(time_ns[BEFORE], time_ns[AFTER]);
+}
+
+static int compare_changes(const void *left, const void *right, void *context) {
+    const struct change *a = left, *b = right;
+    enum measure measure = *(const enum measure *)context;
+    uint64_t a_ns = distance(a->time_ns[measure]), b_ns = distance(b->time_ns[measure]);
+
+    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : strcmp(a->name, b->name);
+}
+
+/* Fills one side of `changes`, which has a row for each name in `names`. */
+static int add_side(const struct profile *profile, enum profile_clock clock, enum side side,
+                    struct intern_table *names, struct change *changes) {
+    AUTO_FREE struct function_total *totals = NULL;
+    size_t n;
+
+    if (totals_by_function(profile, clock, FUNCTIONS_BY_OWN, &totals, &n) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < n; i++) {
+        const char *name = profile_function_name(profile, totals[i].function);
+        int row = intern_add(names, name, strlen(name));
+
+        if (row < 0)
+            return row;
+        changes[row].name = name;
+        changes[row].time_ns[OWN][side] = weight_ns(&totals[i].own, clock);
+        changes[row].time_ns[TOTAL][side] = weight_ns(&totals[i].total, clock);
+    }
+    return 0;
+}
+
+static void add_row(const struct profile *profile, const uint64_t *time_ns, const char *name,
+                    struct buffer *out) {
+    const char *sign = time_ns[AFTER] < time_ns[BEFORE] ? "-" : "+";
+    char change[sizeof(struct amount) + 1], ratio[32] = "new";
+
+    snprintf(change, sizeof(change), "%s%s", sign, amount_of(profile, distance(time_ns)).text);
+    if (time_ns[BEFORE] > 0)
+        snprintf(ratio, sizeof(ratio), "%s%.0f%%", sign, percent_of(distance(time_ns), time_ns[BEFORE]));
+    buffer_printf(out, "%*s  %*s  %*s %7s  %s\n", AMOUNT_WIDTH, amount_of(profile, time_ns[BEFORE]).text,
+                  AMOUNT_WIDTH, amount_of(profile, time_ns[AFTER]).text, AMOUNT_WIDTH, change, ratio, name);
+}
+
+static void add_heading(const char *subject, struct buffer *out) {
+    buffer_printf(out, "%*s  %*s  %*s %7s  %s\n", AMOUNT_WIDTH, "BEFORE", AMOUNT_WIDTH, "AFTER", AMOUNT_WIDTH,
+                  "CHANGE", "", subject);
+}
+
+int diff_write_text(const struct profile *base, const struct profile *profile, enum profile_clock clock,
+                    size_t n_rows, struct buffer *out) {
+    const uint64_t totals_ns[N_SIDES] = {weight_ns(profile_total(base), clock),
+                                         weight_ns(profile_total(profile), clock)};
+    AUTO_FREE struct change *changes =
+        calloc(profile_sizes(base).n_functions + profile_sizes(profile).n_functions + 1, sizeof(*changes));
+    CLEANUP(intern_done) struct intern_table names = {0};
+
+    if (!changes || add_side(base, clock, BEFORE, &names, changes) < 0 ||
+        add_side(profile, clock, AFTER, &names, changes) < 0)
+        return -ENOMEM;
+
+    add_heading(profile_times(profile)->counts_only ? "SAMPLES"
+                : clock == PROFILE_CLOCK_CPU        ? "CPU TIME"
+                                                    : "WALL TIME",
+                out);
+    add_row(profile, totals_ns, "(all)", out);
+
+    for (enum measure measure = OWN; measure < N_MEASURES; measure++) {
+        qsort_r(changes, names.n_keys, sizeof(*changes), compare_changes, &measure);
+        buffer_add_string(out, "\n");
+        add_heading(measure == OWN ? "FUNCTION, OWN" : "FUNCTION, WITH CALLEES", out);
+        for (size_t i = 0; i < MIN(n_rows, names.n_keys) && distance(changes[i].time_ns[measure]) > 0; i++)
+            add_row(profile, changes[i].time_ns[measure], changes[i].name, out);
+    }
+    return out->error;
+}
+
+int diff_write_folded(const struct profile *base, const struct profile *profile, enum profile_clock clock,
+                      struct buffer *out) {
+    CLEANUP(paths_done) struct paths before = {0}, after = {0};
+    size_t b = 0, a = 0;
+    int r;
+
+    r = paths_build(&before, base, clock, PATHS_BY_NAME);
+    if (r >= 0)
+        r = paths_build(&after, profile, clock, PATHS_BY_NAME);
+
+    while (r >= 0 && (b < before.n_items || a < after.n_items)) {
+        int order = b == before.n_items  ? 1
+                    : a == after.n_items ? -1
+                                         : path_compare(base, &before.items[b], profile, &after.items[a]);
+        uint64_t before_ns, after_ns;
+
+        r = order <= 0 ? folded_add_path(out, base, &before.items[b])
+                       : folded_add_path(out, profile, &after.items[a]);
+        before_ns = order <= 0 ? weight_ns(&before.items[b++].weight, clock) : 0;
+        after_ns = order >= 0 ? weight_ns(&after.items[a++].weight, clock) : 0;
+        if (r >= 0)
+            r = buffer_printf(out, " %" PRIu64 " %" PRIu64 "\n", folded_weight(before_ns),
+                              folded_weight(after_ns));
+    }
+    return r;
+}
+
+/* Too large a value stays too large, for profile_add() to refuse. */
+static uint64_t scaled(uint64_t value, double factor) {
+    double product = (double)value * factor + 0.5;
+
+    return product < 0x1p63 ? (uint64_t)product : UINT64_MAX;
+}
+
+int profile_scale(const struct profile *profile, double factor, struct profile **ret) {
+    CLEANUP(profile_freep) struct profile *copy = NULL;
+    CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
+    size_t n;
+    const struct sample *samples = profile_samples(profile, &n);
+
+    if (profile_new(&copy) < 0 || profile_copier_new(copy, profile, &copier) < 0)
+        return -ENOMEM;
+    profile_set_times(copy, *profile_times(profile));
+
+    for (size_t i = 0; i < n; i++) {
+        const struct weight *from = &samples[i].weight;
+        struct weight weight = {scaled(from->cpu_ns, factor), scaled(from->wall_ns, factor),
+                                scaled(from->n_ticks, factor), scaled(from->n_waits, factor)};
+        int stack = profile_copy_stack(copier, samples[i].stack),
+            labels = profile_copy_labels(copier, samples[i].labels);
+        int r =
+            stack < 0 || labels < 0 ? -ENOMEM : profile_add(copy, &(struct sample){stack, labels, 0, weight});
+
+        if (r < 0)
+            return r;
+    }
+    *ret = TAKE_PTR(copy);
+    return 0;
+}

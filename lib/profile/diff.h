@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* What changed from one profile to another. Frames are compared by name. */
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+
+/* The `n_rows` functions whose own time changed most, and those whose total time did. */
+int diff_write_text(const struct profile *base, const struct profile *profile, enum profile_clock clock,
+                    size_t n_rows, struct buffer *out);
+
+/* "STACK BEFORE AFTER", which flamegraph.pl draws as a differential graph. */
+int diff_write_folded(const struct profile *base, const struct profile *profile, enum profile_clock clock,
+                      struct buffer *out);
+
+/* A copy whose weights are `factor` times as large. */
+int profile_scale(const struct profile *profile, double factor, struct profile **ret);

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/load.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <zlib.h>
+
+#include "base/text.h"
+#include "profile/envelope.h"
+#include "profile/folded.h"
+
+#define CHUNK_BYTES (256 * KIB)
+#define SNIFF_BYTES 64
+
+DEFINE_CLEANUP(gzFile, gzclose)
+
+/* Appends the next piece of the file, and returns its size. */
+static int read_chunk(gzFile file, struct buffer *out, struct error *error) {
+    char *room = buffer_reserve(out, CHUNK_BYTES);
+    int size, status;
+
+    if (!room)
+        return out->error;
+    size = gzread(file, room, CHUNK_BYTES);
+    gzerror(file, &status);
+    if (status == Z_ERRNO || status == Z_MEM_ERROR)
+        return status == Z_ERRNO ? -errno : -ENOMEM;
+    if (status != Z_OK || size < 0)
+        return error_set(error, -EBADMSG, "its gzip data is damaged or cut short");
+    buffer_commit(out, size);
+    return size;
+}
+
+static bool is_named(const char *path, const char *pattern) {
+    return fnmatch(pattern, basename(path), FNM_CASEFOLD) == 0;
+}
+
+/* Protobuf soon has a small number, which text never has. */
+static bool looks_binary(const struct buffer *start) {
+    for (size_t i = 0; i < MIN(start->size, SNIFF_BYTES); i++)
+        if ((unsigned char)start->data[i] < '\t')
+            return true;
+    return false;
+}
+
+/* Names the formats that people are likely to try. */
+static int refuse_other_formats(const struct buffer *start, struct error *error) {
+    const char *text = start->data;
+
+    if (skip_prefix(text, "\xff\xfe") || skip_prefix(text, "\xfe\xff"))
+        return error_set(error, -EBADMSG, "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
+    if (skip_prefix(text, "{\"") || skip_prefix(text, "{\n") || skip_prefix(text, "{\r") ||
+        skip_prefix(text, "<!"))
+        return error_set(error, -EBADMSG,
+                         "it is JSON or HTML, which is only for viewing; use a .pb.gz or .folded file");
+    if (envelope_peek(text, start->size, NULL, NULL) != -EBADMSG)
+        return error_set(error, -EBADMSG,
+                         "it is an upload from an agent's spool, which only the collector reads");
+    return 0;
+}
+
+static int load_pprof(gzFile file, struct buffer *bytes, struct profile **ret,
+                      struct pprof_clocks *ret_clocks, struct error *error) {
+    const struct read_limits limits = READ_LIMITS_FILE;
+    int r;
+
+    do
+        r = read_chunk(file, bytes, error);
+    while (r > 0 && bytes->size <= limits.max_bytes);
+    if (r >= 0)
+        r = pprof_read(bytes->data, bytes->size, &limits, ret, ret_clocks, error);
+    if (r >= 0 && profile_times(*ret)->counts_only)
+        *ret_clocks = (struct pprof_clocks){0};
+    return r;
+}
+
+static int load_folded(gzFile file, struct buffer *chunk, enum folded_unit unit, uint64_t period_ns,
+                       struct profile **ret, struct error *error) {
+    CLEANUP(folded_reader_freep) struct folded_reader *reader = NULL;
+    int r = folded_reader_new(unit, period_ns, &READ_LIMITS_FILE, &reader);
+
+    while (r >= 0 && chunk->size > 0) {
+        r = folded_reader_feed(reader, chunk->data, chunk->size, error);
+        buffer_clear(chunk);
+        if (r >= 0)
+            r = read_chunk(file, chunk, error);
+    }
+    return r < 0 ? r : folded_reader_finish(reader, ret, error);
+}
+
+int profile_load(const char *path, uint64_t period_ns, struct profile **ret, struct pprof_clocks *ret_clocks,
+                 struct error *error) {
+    AUTO_CLOSE int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                         : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    bool is_times = is_named(path, "*.folded") || is_named(path, "*.folded.gz");
+    CLEANUP(gzclosep) gzFile file = NULL;
+    CLEANUP(buffer_done) struct buffer start = {0};
+    bool has_waits;
+    int r;
+
+    if (fd < 0)
+        return -errno;
+    file = gzdopen(fd, "r");
+    if (!file)
+        return -ENOMEM;
+    (void)TAKE_FD(fd);
+
+    r = read_chunk(file, &start, error);
+    if (r >= 0)
+        r = refuse_other_formats(&start, error);
+    if (r < 0)
+        return r;
+    if (is_named(path, "*.pb.gz") || is_named(path, "*.pprof") || (!is_times && looks_binary(&start)))
+        return load_pprof(file, &start, ret, ret_clocks, error);
+
+    r = load_folded(file, &start, is_times ? FOLDED_MICROSECONDS : FOLDED_SAMPLES, period_ns, ret, error);
+    if (r < 0)
+        return r;
+
+    /* Arc Lamp puts the channel in a log's name: 2026-01-31.excimer-wall.all.log. */
+    has_waits = profile_total(*ret)->cpu_ns < profile_total(*ret)->wall_ns;
+    *ret_clocks = (struct pprof_clocks){has_waits, has_waits || is_named(path, "*.excimer*-wall.*.log*")};
+    return 0;
+}
