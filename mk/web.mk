@@ -26,3 +26,4 @@ $(WEB_HEADERS) $(WEB_LICENCES): $(BUILD)/web/bundled ;
 lint-web: $(WEB_MODULES)
 	$(Q)cd $(WEB) && $(NODE) node_modules/eslint/bin/eslint.js --max-warnings 0 .
 	$(Q)cd $(WEB) && $(NODE) node_modules/typescript/bin/tsc
+	$(Q)cd $(WEB) && $(NODE) node_modules/prettier/bin/prettier.cjs --log-level warn --check "**/*.{ts,tsx,js,css}"

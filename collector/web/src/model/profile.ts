@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+// A profile as lib/profile/json.c writes it; docs/web.md has the format.
+
+export type Clock = "cpu" | "wall";
+
+export interface Profile {
+    version: number;
+    clock: Clock;
+    counts_only: boolean;
+    start_unix_ms: number;
+    duration_ns: number;
+    period_ns: number;
+    functions: [name: string, file: string, startLine: number][];
+    nodes: number[];
+    samples: number[];
+}
+
+export const NODE = { parentDistance: 0, function: 1, line: 2, size: 3 } as const;
+export const SAMPLE = { leaf: 0, cpu: 1, wall: 2, waits: 3, size: 4 } as const;
+
+const VERSION = 1;
+
+export function checkVersion(profile: Profile): Profile {
+    if (profile.version !== VERSION)
+        throw new Error(`This page reads profiles of version ${VERSION}, not ${profile.version}. Reload it.`);
+    return profile;
+}
+
+export function totalNs(profile: Profile, clock: Clock): number {
+    let total = 0;
+    for (let i = SAMPLE[clock]; i < profile.samples.length; i += SAMPLE.size) total += profile.samples[i];
+    return total;
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+// One clock of a profile, and of its baseline, in flat arrays: every view is one pass over them.
+
+import { type Kind, hashText, isWait, kindOf, prefixStripper, shortName } from "./names";
+import { type Clock, NODE, type Profile, SAMPLE } from "./profile";
+
+/** Functions are told apart by name alone, so that they match across hosts and releases. */
+export interface Func {
+    id: number;
+    name: string;
+    shortName: string;
+    kind: Kind;
+    hash: number;
+    /** The first of its definitions. */
+    definition: number;
+}
+
+export interface Definition {
+    func: Func;
+    file: string;
+    startLine: number;
+}
+
+export interface ScaledProfile {
+    profile: Profile;
+    scale: number;
+}
+
+export class Stacks {
+    readonly functions: Func[] = [];
+    readonly definitions: Definition[] = [];
+    readonly byName = new Map<string, Func>();
+    readonly total = new Tally();
+    readonly isComparison: boolean;
+    readonly hasFiles: boolean;
+
+    /** Stack i is frames starts[i] to starts[i + 1], root first. Those from nCurrent on are the baseline's. */
+    readonly starts: number[] = [0];
+    readonly weights: number[] = [];
+    readonly waits: number[] = [];
+    readonly nCurrent: number;
+
+    readonly frameFunction: Int32Array;
+    readonly frameDefinition: Int32Array;
+    readonly frameLine: Int32Array;
+
+    constructor(
+        clock: Clock,
+        current: ScaledProfile,
+        baseline?: ScaledProfile,
+        stripPrefixes: string[] = [],
+    ) {
+        const sides = baseline ? [current, baseline] : [current];
+        const leaves = sides.map((side) => this.addSamples(side, clock));
+        const nFrames = this.starts[this.size];
+        const strip = prefixStripper(stripPrefixes);
+
+        this.isComparison = baseline !== undefined;
+        this.nCurrent = leaves[0].length;
+        this.frameFunction = new Int32Array(nFrames);
+        this.frameDefinition = new Int32Array(nFrames);
+        this.frameLine = new Int32Array(nFrames);
+        sides.forEach(({ profile }, i) => this.addFrames(profile, leaves[i], i * this.nCurrent, strip));
+        this.hasFiles = this.definitions.some(({ file }) => file);
+        for (let stack = 0; stack < this.size; stack++) this.total.add(this, stack);
+    }
+
+    get size(): number {
+        return this.weights.length;
+    }
+
+    /** The frame whose own time a stack is: its leaf, or the one that waited. Below starts[stack] if none. */
+    ownFrame(stack: number): number {
+        const leaf = this.starts[stack + 1] - 1;
+        return leaf > this.starts[stack] && isWait(this.functions[this.frameFunction[leaf]].kind)
+            ? leaf - 1
+            : leaf;
+    }
+
+    /** Returns the leaf node of each stack that it added, or -1 for an empty one. */
+    private addSamples({ profile: { nodes, samples }, scale }: ScaledProfile, clock: Clock): number[] {
+        const depths = new Int32Array(nodes.length / NODE.size);
+        for (let node = 0; node < depths.length; node++) {
+            const distance = nodes[node * NODE.size + NODE.parentDistance];
+            depths[node] = distance > 0 ? depths[node - distance] + 1 : 1;
+        }
+
+        const leaves: number[] = [];
+        for (let at = 0; at < samples.length; at += SAMPLE.size) {
+            const leaf = samples[at + SAMPLE.leaf] - 1;
+            const ns = samples[at + SAMPLE[clock]];
+            if (ns === 0) continue;
+            leaves.push(leaf);
+            this.starts.push(this.starts[this.size] + (leaf < 0 ? 0 : depths[leaf]));
+            this.weights.push(ns * scale);
+            this.waits.push(clock === "wall" ? samples[at + SAMPLE.waits] * scale : 0);
+        }
+        return leaves;
+    }
+
+    private addFrames(
+        profile: Profile,
+        leaves: number[],
+        firstStack: number,
+        strip: (text: string) => string,
+    ) {
+        const { nodes } = profile;
+        const firstDefinition = this.definitions.length;
+        const ids = profile.functions.map(
+            ([name, file, line]) => this.define(strip(name), strip(file), line).id,
+        );
+
+        leaves.forEach((leaf, i) => {
+            const start = this.starts[firstStack + i];
+            for (let frame = this.starts[firstStack + i + 1] - 1, node = leaf; frame >= start; frame--) {
+                const at = node * NODE.size;
+                this.frameFunction[frame] = ids[nodes[at + NODE.function]];
+                this.frameDefinition[frame] = firstDefinition + nodes[at + NODE.function];
+                this.frameLine[frame] = nodes[at + NODE.line];
+                node -= nodes[at + NODE.parentDistance];
+            }
+        });
+    }
+
+    private define(name: string, file: string, startLine: number): Func {
+        let func = this.byName.get(name);
+        if (!func) {
+            func = {
+                id: this.functions.length,
+                name,
+                shortName: shortName(name),
+                kind: kindOf(name, file),
+                hash: hashText(name),
+                definition: this.definitions.length,
+            };
+            this.functions.push(func);
+            this.byName.set(name, func);
+        }
+        this.definitions.push({ func, file, startLine });
+        return func;
+    }
+}
+
+/** A sum of stacks. */
+export class Tally {
+    ns = 0;
+    waits = 0;
+    baseNs = 0;
+    baseWaits = 0;
+    private lastStack = -1;
+
+    /** Adding the same stack again changes nothing, so recursion counts once. */
+    add(stacks: Stacks, stack: number): void {
+        if (stack === this.lastStack) return;
+        this.lastStack = stack;
+        if (stack < stacks.nCurrent) {
+            this.ns += stacks.weights[stack];
+            this.waits += stacks.waits[stack];
+        } else {
+            this.baseNs += stacks.weights[stack];
+            this.baseWaits += stacks.waits[stack];
+        }
+    }
+
+    /** Both sides together, so that what has vanished since the baseline still has a width. */
+    get size(): number {
+        return this.ns + this.baseNs;
+    }
+
+    /** Scaling leaves rounding errors, which are no change. */
+    get change(): number {
+        const change = this.ns - this.baseNs;
+        return Math.abs(change) > this.size * 1e-9 ? change : 0;
+    }
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT
+// Sums for the tables.
+
+import { type Func, type Stacks, Tally } from "./stacks";
+
+export class Totals<Of> {
+    readonly own = new Tally();
+    readonly total = new Tally();
+
+    constructor(readonly of: Of) {}
+}
+
+class TotalsMap<Of> extends Map<Of, Totals<Of>> {
+    row(of: Of): Totals<Of> {
+        let totals = this.get(of);
+        if (!totals) this.set(of, (totals = new Totals(of)));
+        return totals;
+    }
+
+    largestFirst(): Totals<Of>[] {
+        return [...this.values()]
+            .filter((row) => row.total.size > 0)
+            .sort((a, b) => b.total.size - a.total.size);
+    }
+}
+
+export function totalsByFunction(stacks: Stacks): Totals<Func>[] {
+    const { starts, frameFunction } = stacks;
+    const rows = stacks.functions.map((func) => new Totals(func));
+
+    for (let stack = 0; stack < stacks.size; stack++) {
+        for (let frame = starts[stack]; frame < starts[stack + 1]; frame++)
+            rows[frameFunction[frame]].total.add(stacks, stack);
+        const own = stacks.ownFrame(stack);
+        if (own >= starts[stack]) rows[frameFunction[own]].own.add(stacks, stack);
+    }
+    return rows.filter((row) => row.total.size > 0);
+}
+
+const NO_COMPONENT = "[none]";
+
+/** `components` is by definition. A frame without one, such as a built-in, belongs to its caller's. */
+export function totalsByComponent(stacks: Stacks, components: (string | undefined)[]): Totals<string>[] {
+    const { starts, frameDefinition } = stacks;
+    const rows = new TotalsMap<string>();
+    const rowOf = components.map((name) => (name === undefined ? undefined : rows.row(name)));
+
+    for (let stack = 0; stack < stacks.size; stack++) {
+        let innermost: Totals<string> | undefined;
+        for (let frame = starts[stack]; frame < starts[stack + 1]; frame++) {
+            innermost = rowOf[frameDefinition[frame]] ?? innermost;
+            innermost?.total.add(stacks, stack);
+        }
+        innermost ??= rows.row(NO_COMPONENT);
+        innermost.own.add(stacks, stack);
+        innermost.total.add(stacks, stack);
+    }
+    return rows.largestFirst();
+}
+
+/** The time of the stacks that hold any of the functions marked in `isMatch`. */
+export function totalOfMatches(stacks: Stacks, isMatch: boolean[]): Tally {
+    const { starts, frameFunction } = stacks;
+    const tally = new Tally();
+
+    for (let stack = 0; stack < stacks.size; stack++)
+        for (let frame = starts[stack]; frame < starts[stack + 1]; frame++)
+            if (isMatch[frameFunction[frame]]) tally.add(stacks, stack);
+    return tally;
+}
+
+export interface Neighbourhood {
+    self: Totals<Func>;
+    callers: Totals<Func>[];
+    callees: Totals<Func>[];
+    /** By "file:line". */
+    lines: Totals<string>[];
+}
+
+export function neighbourhoodOf(stacks: Stacks, func: Func): Neighbourhood {
+    const { starts, functions, definitions, frameFunction, frameDefinition, frameLine } = stacks;
+    const self = new Totals(func);
+    const callers = new TotalsMap<Func>();
+    const callees = new TotalsMap<Func>();
+    const lines = new TotalsMap<string>();
+
+    for (let stack = 0; stack < stacks.size; stack++) {
+        for (let frame = starts[stack]; frame < starts[stack + 1]; frame++) {
+            if (frameFunction[frame] !== func.id) continue;
+
+            self.total.add(stacks, stack);
+            if (frame === stacks.ownFrame(stack)) self.own.add(stacks, stack);
+            if (frame > starts[stack])
+                callers.row(functions[frameFunction[frame - 1]]).total.add(stacks, stack);
+            if (frame + 1 < starts[stack + 1])
+                callees.row(functions[frameFunction[frame + 1]]).total.add(stacks, stack);
+            if (frameLine[frame] > 0)
+                lines
+                    .row(`${definitions[frameDefinition[frame]].file}:${frameLine[frame]}`)
+                    .total.add(stacks, stack);
+        }
+    }
+    return {
+        self,
+        callers: callers.largestFirst(),
+        callees: callees.largestFirst(),
+        lines: lines.largestFirst(),
+    };
+}

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+// Numbers and times as people read them.
+
+const counts = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+
+/** Three significant digits, or as many as it takes to reach the decimal point. */
+function rounded(value: number): string {
+    const size = Math.abs(value);
+    return size >= 99.95 ? counts.format(value) : value.toFixed(size >= 9.995 ? 1 : 2);
+}
+
+export function formatCount(count: number): string {
+    return Number.isInteger(count) ? counts.format(count) : rounded(count);
+}
+
+export const plural = (count: number, noun: string): string =>
+    `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+const TIME_UNITS: [from: number, ns: number, name: string][] = [
+    [7200e9, 3600e9, "h"],
+    [120e9, 60e9, "min"],
+    [999.5e6, 1e9, "s"],
+    [999.5e3, 1e6, "ms"],
+];
+
+export function formatNs(ns: number): string {
+    if (ns === 0) return "0";
+    const [, unit, name] = TIME_UNITS.find(([from]) => Math.abs(ns) >= from) ?? [0, 1e3, "µs"];
+    return `${rounded(ns / unit)} ${name}`;
+}
+
+export function formatPercent(part: number, whole: number): string {
+    const percent = whole > 0 ? (100 * part) / whole : 0;
+    if (percent >= 1000) return `${counts.format(percent)}%`;
+    return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}
+
+export const signed = (value: number, format: (size: number) => string): string =>
+    `${value > 0 ? "+" : value < 0 ? "−" : ""}${format(Math.abs(value))}`;
+
+export const formatBytes = (bytes: number): string => `${rounded(bytes / 2 ** 20)} MiB`;
+
+/** A length of time in its largest unit: "6 hours". */
+export function formatSpan(seconds: number): string {
+    if (seconds >= 2 * 86400) return plural(Math.round(seconds / 86400), "day");
+    if (seconds >= 3600) return plural(Math.round(seconds / 3600), "hour");
+    return seconds >= 60 ? plural(Math.round(seconds / 60), "minute") : plural(Math.round(seconds), "second");
+}
+
+/** YYYY-MM-DDTHH:MM:SS in the browser's time zone. */
+export function localIso(unixSeconds: number): string {
+    const date = new Date(unixSeconds * 1000);
+    const local = new Date(date.getTime() - date.getTimezoneOffset() * 60000);
+    return Number.isNaN(local.getTime()) ? "" : local.toISOString().slice(0, 19);
+}
+
+export const formatMoment = (unixSeconds: number): string => localIso(unixSeconds).replace("T", " ");
+
+export function formatRange(from: number, until: number): string {
+    const [start, end] = [formatMoment(from), formatMoment(until)];
+    return `${start} – ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end}`;
+}

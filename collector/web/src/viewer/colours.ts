@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+// Warm for PHP, one hue a component; cool for time that is not PHP code running. Labels are dark on all.
+
+import { type Kind, hashText } from "../model/names";
+import type { TreeNode } from "../model/tree";
+import type { Subject } from "./subject";
+
+const KIND_COLOURS: Record<Exclude<Kind, "php">, string> = {
+    builtin: "hsl(135 38% 72%)",
+    blocked: "hsl(208 85% 74%)",
+    runnable: "hsl(262 75% 80%)",
+    marker: "hsl(220 10% 80%)",
+};
+
+export function componentColour(component: string, shade = 2): string {
+    return `hsl(${6 + (hashText(component) % 47)} 90% ${67 + (shade % 9)}%)`;
+}
+
+/** Red grew and blue shrank, which the common kinds of colour blindness still tell apart. */
+function changeColour(change: number): string {
+    const strength = Math.abs(change);
+    return `hsl(${change > 0 ? 4 : 212} ${Math.round(92 * Math.sqrt(strength))}% ${Math.round(86 - 19 * strength)}%)`;
+}
+
+export function frameColour({ func, total }: TreeNode, { stacks, components }: Subject): string {
+    if (stacks.isComparison) return changeColour(total.change / Math.max(total.ns, total.baseNs));
+    if (!func) return KIND_COLOURS.marker;
+
+    // Folded files name no files, which would make a built-in of everything.
+    if (func.kind === "php" || (func.kind === "builtin" && !stacks.hasFiles))
+        return componentColour(components[func.definition] ?? func.name.split("::")[0], func.hash);
+    return KIND_COLOURS[func.kind];
+}
+
+export function legendOf({ stacks }: Subject): [name: string, colour: string][] {
+    if (stacks.isComparison)
+        return [
+            ["less time", changeColour(-1)],
+            ["same", changeColour(0)],
+            ["more time", changeColour(1)],
+        ];
+
+    const legend: [string, string][] = [["PHP", "hsl(28 90% 70%)"]];
+    if (stacks.hasFiles) legend.push(["built-in", KIND_COLOURS.builtin]);
+    if (stacks.total.waits > 0)
+        legend.push(["blocked", KIND_COLOURS.blocked], ["runnable", KIND_COLOURS.runnable]);
+    return legend;
+}

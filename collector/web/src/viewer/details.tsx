@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+// One function: its callers, its callees and its hot lines.
+
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import type { Func } from "../model/stacks";
+import { type Totals, neighbourhoodOf } from "../model/totals";
+import { formatCount } from "../ui/format";
+import { type Column, Table } from "../ui/table";
+import { Link } from "../ui/view";
+import { type Subject, placeOf } from "./subject";
+import { Amount, FunctionLink } from "./tables";
+
+export function Details({ subject, name }: { subject: Subject; name: string }) {
+    const func = subject.stacks.byName.get(name);
+    return (
+        <aside class="details" aria-label="Function details">
+            <header>
+                <h2 class="mono grow">{name}</h2>
+                <Link class="close" to={{ function: undefined }} aria-label="Close details">
+                    ×
+                </Link>
+            </header>
+            {func ? <Sections key={name} subject={subject} func={func} /> : <p>It is not in this profile.</p>}
+        </aside>
+    );
+}
+
+function Sections({ subject, func }: { subject: Subject; func: Func }) {
+    const { stacks } = subject;
+    const { self, callers, callees, lines } = useMemo(() => neighbourhoodOf(stacks, func), [stacks, func]);
+    const definition = stacks.definitions[func.definition];
+
+    function section<Of>(title: string, rows: Totals<Of>[], cell: (of: Of) => ComponentChildren) {
+        const columns: Column<Totals<Of>>[] = [
+            { title, cell: (row) => cell(row.of) },
+            {
+                title: "Total",
+                class: "amount",
+                cell: (row) => <Amount tally={row.total} subject={subject} />,
+            },
+        ];
+        if (self.total.waits > 0)
+            columns.push({
+                title: "Waits",
+                class: "number narrow",
+                cell: (row) => formatCount(row.total.waits),
+            });
+        return rows.length > 0 && <Table label={title} columns={columns} rows={rows} pageSize={8} />;
+    }
+    const link = (other: Func) => <FunctionLink func={other} isShort />;
+
+    return (
+        <>
+            {definition.file && <p class="muted">{placeOf(definition)}</p>}
+            <div class="row">
+                Own <Amount tally={self.own} subject={subject} />
+                Total <Amount tally={self.total} subject={subject} />
+            </div>
+            <p>
+                <Link to={{ tab: "flame", search: func.name, zoom: undefined }}>
+                    Highlight in the flame graph
+                </Link>
+            </p>
+            {section("Callers", callers, link)}
+            {section("Callees", callees, link)}
+            {section("Hot lines", lines, (place) => (
+                <span class="mono" title={place}>
+                    {place.slice(place.lastIndexOf("/") + 1)}
+                </span>
+            ))}
+        </>
+    );
+}

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+// Draws with d3-flame-graph. It makes elements for every frame that it is given and walks them all on each
+// zoom, so it gets only the frames that are wide enough to see, and zooming draws anew.
+
+import flamegraph, { type Placed } from "d3-flame-graph";
+import { select } from "d3-selection";
+import { isWait } from "../model/names";
+import type { TreeNode } from "../model/tree";
+import { formatCount } from "../ui/format";
+import { frameColour } from "./colours";
+import type { Subject } from "./subject";
+
+export const ROW_PX = 18;
+
+/** Thin frames are left out, more of them if there are too many, and at last the deepest rows. */
+const MIN_WIDTHS_PX = [1, 2, 4, 8];
+const WANTED_FRAMES = 2000;
+const MAX_FRAMES = 4000;
+
+interface Datum {
+    name: string;
+    value: number;
+    children: Datum[];
+    node: TreeNode;
+}
+
+export interface Drawing {
+    elements: Map<TreeNode, SVGGElement>;
+    /** By depth, left to right. */
+    rows: TreeNode[][];
+    isCutShort: boolean;
+}
+
+function visibleRows(zoom: TreeNode, minSize: number): { rows: TreeNode[][]; nFrames: number } {
+    const rows: TreeNode[][] = [];
+    let nFrames = 0;
+    for (let row = [zoom]; row.length > 0 && nFrames < MAX_FRAMES;) {
+        rows.push(row);
+        nFrames += row.length;
+        row = row.flatMap((node) => node.children.filter((child) => child.total.size >= minSize));
+    }
+    return { rows, nFrames };
+}
+
+function chooseRows(zoom: TreeNode, widthPx: number): Omit<Drawing, "elements"> {
+    let chosen = { rows: [[zoom]], nFrames: Infinity };
+    for (const minPx of MIN_WIDTHS_PX)
+        if (chosen.nFrames > WANTED_FRAMES) chosen = visibleRows(zoom, (zoom.total.size * minPx) / widthPx);
+
+    const callers: TreeNode[][] = [];
+    for (let node = zoom.parent; node; node = node.parent) callers.push([node]);
+    return { rows: [...callers.reverse(), ...chosen.rows], isCutShort: chosen.nFrames >= MAX_FRAMES };
+}
+
+function labelOf({ func, total }: TreeNode): string {
+    if (!func) return "all";
+    return isWait(func.kind) && total.waits > 0
+        ? `${func.name} ×${formatCount(total.waits)}`
+        : func.shortName;
+}
+
+function dataOf(rows: TreeNode[][], zoom: TreeNode): Datum | undefined {
+    const data = new Map<TreeNode | undefined, Datum>();
+    for (const node of rows.flat()) {
+        const datum = {
+            name: labelOf(node),
+            value: Math.min(node.total.size, zoom.total.size),
+            children: [],
+            node,
+        };
+        data.get(node.parent)?.children.push(datum);
+        data.set(node, datum);
+    }
+    return data.get(rows[0][0]);
+}
+
+/** Given any tooltip, the library adds no <title> to each frame. */
+const NO_TOOLTIP = Object.assign(() => undefined, { show: () => undefined, hide: () => undefined });
+
+export function draw(
+    into: HTMLElement,
+    subject: Subject,
+    zoom: TreeNode,
+    widthPx: number,
+    isRootAtTop: boolean,
+): Drawing {
+    const { rows, isCutShort } = chooseRows(zoom, widthPx);
+    const elements = new Map<TreeNode, SVGGElement>();
+    const chart = flamegraph<Datum>()
+        .width(widthPx)
+        .height(rows.length * ROW_PX)
+        .cellHeight(ROW_PX)
+        .inverted(isRootAtTop)
+        .transitionDuration(0)
+        .tooltip(NO_TOOLTIP)
+        .setColorMapper(({ data }) => frameColour(data.node, subject));
+
+    into.replaceChildren();
+    chart(select(into).datum(dataOf(rows, zoom)));
+
+    // The library sets widths and labels only on its next animation frame, which would flicker.
+    select(into)
+        .selectAll<SVGGElement, Placed<Datum>>("g")
+        .each(function ({ data, x0, x1 }) {
+            const frame = select(this).classed("caller", data.node.depth < zoom.depth);
+            frame.select("rect").attr("width", (x1 - x0) * widthPx);
+            frame.select("div").text(data.name);
+            elements.set(data.node, this);
+        });
+    return { elements, rows, isCutShort };
+}
+
+export function nodeAt(target: EventTarget | null): TreeNode | undefined {
+    const frame = target instanceof Element ? target.closest("g") : null;
+    return frame ? select<SVGGElement, Placed<Datum>>(frame).datum().data.node : undefined;
+}

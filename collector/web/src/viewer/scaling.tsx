@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT
+// Making two profiles comparable.
+
+import { type Clock, type Profile, totalNs } from "../model/profile";
+import type { ScaledProfile } from "../model/stacks";
+import { Choice } from "../ui/controls";
+import { formatPercent, signed } from "../ui/format";
+import { changeTone, weightFormat } from "./subject";
+
+export interface Side {
+    profile: Profile;
+    nRequests: number;
+}
+
+const SCALES = { request: "Per request", share: "Same total", none: "As recorded" };
+export type Scale = keyof typeof SCALES;
+
+export function scaled(
+    scale: Scale,
+    clock: Clock,
+    current: Side,
+    baseline: Side,
+): [ScaledProfile, ScaledProfile] {
+    const [total, baseTotal] = [totalNs(current.profile, clock), totalNs(baseline.profile, clock)];
+    const factors = {
+        request: [1 / current.nRequests, 1 / baseline.nRequests],
+        share: [1, total > 0 && baseTotal > 0 ? total / baseTotal : 1],
+        none: [1, 1],
+    }[scale];
+    return [
+        { profile: current.profile, scale: factors[0] },
+        { profile: baseline.profile, scale: factors[1] },
+    ];
+}
+
+export function ScaleChoice({ value, choices }: { value: Scale; choices: Scale[] }) {
+    const options = Object.fromEntries(choices.map((choice) => [choice, SCALES[choice]]));
+    return <Choice label="Normalise" param="scale" value={value} options={options} />;
+}
+
+/** The headline of a comparison. */
+export function Verdict({ scale, clock, sides }: { scale: Scale; clock: Clock; sides: ScaledProfile[] }) {
+    const format = weightFormat(sides[0].profile.counts_only);
+    const [after, before] = sides.map((side) => totalNs(side.profile, clock) * side.scale);
+
+    if (scale === "share") return <span class="muted">“Before” is scaled to the total of “after”.</span>;
+    return (
+        <span class="verdict">
+            <b>{format(before)}</b> → <b>{format(after)}</b> {scale === "request" ? "per request" : "in all"}{" "}
+            {before > 0 && (
+                <b class={changeTone(after - before)}>
+                    {signed(after - before, (size) => formatPercent(size, before))}
+                </b>
+            )}
+        </span>
+    );
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT
+// Time by function and by component.
+
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { searchMatcher } from "../model/names";
+import type { Func, Tally } from "../model/stacks";
+import { type Totals, totalsByComponent, totalsByFunction } from "../model/totals";
+import { Notice } from "../ui/controls";
+import { formatCount, formatPercent, signed } from "../ui/format";
+import { type Column, Meter, SortedTable } from "../ui/table";
+import { Link, useView } from "../ui/view";
+import { componentColour } from "./colours";
+import { type Subject, changeTone, relativeChange } from "./subject";
+
+/** A time with its share of the profile or, in a comparison, its change. */
+export function Amount({ tally, subject: { stacks, format } }: { tally: Tally; subject: Subject }) {
+    if (tally.size === 0) return <span class="meter muted">–</span>;
+    if (stacks.isComparison)
+        return (
+            <Meter
+                share={Math.abs(tally.change) / Math.max(stacks.total.ns, stacks.total.baseNs)}
+                tone={changeTone(tally.change)}
+            >
+                {signed(tally.change, format)} <small>{relativeChange(tally)}</small>
+            </Meter>
+        );
+    return (
+        <Meter share={tally.ns / stacks.total.ns}>
+            {format(tally.ns)} <small>{formatPercent(tally.ns, stacks.total.ns)}</small>
+        </Meter>
+    );
+}
+
+export function FunctionLink({ func, isShort = false }: { func: Func; isShort?: boolean }) {
+    const prefix =
+        !isShort && func.name.endsWith(func.shortName) ? func.name.slice(0, -func.shortName.length) : "";
+    return (
+        <Link class="mono plain" to={{ function: func.name }} title={func.name}>
+            <span class="muted">{prefix}</span>
+            {isShort ? func.shortName : func.name.slice(prefix.length)}
+        </Link>
+    );
+}
+
+function amountColumns<Row extends Totals<unknown>>(subject: Subject): Column<Row>[] {
+    const { stacks, format, nRequests } = subject;
+    const number = (
+        title: string,
+        sort: string,
+        value: (row: Row) => number,
+        show = format,
+    ): Column<Row> => ({
+        title,
+        sort,
+        value,
+        class: "number",
+        cell: (row) => (value(row) > 0 ? show(value(row)) : <span class="muted">–</span>),
+    });
+    const amount = (part: "own" | "total", title: string, hint: string): Column<Row> => ({
+        title: stacks.isComparison ? `${title} change` : title,
+        hint,
+        sort: part,
+        value: (row) => Math.abs(row[part].change),
+        class: "amount",
+        cell: (row) => <Amount tally={row[part]} subject={subject} />,
+    });
+
+    const columns = [
+        amount("own", "Own", "Time spent here, running or waiting, and not in what it called"),
+        amount("total", "Total", "Time spent here and in everything that it called"),
+    ];
+    if (stacks.isComparison) {
+        columns.push(number("Total before", "before", (row) => row.total.baseNs));
+        columns.push(number("Total after", "after", (row) => row.total.ns));
+    } else if (nRequests > 1) {
+        columns.push(number("Per request", "per-request", (row) => row.total.ns / nRequests));
+    }
+    if (stacks.total.baseWaits > 0)
+        columns.push(number("Waits before", "waits-before", (row) => row.total.baseWaits, formatCount));
+    if (stacks.total.waits > 0)
+        columns.push(
+            number(
+                stacks.isComparison ? "Waits after" : "Waits",
+                "waits",
+                (row) => row.total.waits,
+                formatCount,
+            ),
+        );
+    return columns;
+}
+
+interface TotalsTableProps<Of> {
+    noun: string;
+    subject: Subject;
+    rows: Totals<Of>[];
+    nameOf: (of: Of) => string;
+    cell: (of: Of) => ComponentChildren;
+    selected?: string;
+}
+
+function TotalsTable<Of>({ noun, subject, rows, nameOf, cell, selected }: TotalsTableProps<Of>) {
+    const search = useView().get("search");
+    const matching = useMemo(() => {
+        const matches = searchMatcher(search);
+        return rows.filter((row) => matches(nameOf(row.of)));
+    }, [rows, search]);
+    const name: Column<Totals<Of>> = {
+        title: noun,
+        sort: "name",
+        value: (row) => nameOf(row.of).toLowerCase(),
+        cell: (row) => cell(row.of),
+    };
+
+    if (matching.length === 0) return <Notice title={`No ${noun.toLowerCase()} matches “${search}”`} />;
+    return (
+        <div class="scroller">
+            <SortedTable
+                label={`${noun}s`}
+                columns={[name, ...amountColumns<Totals<Of>>(subject)]}
+                rows={matching}
+                defaultSort="own"
+                isSelected={(row) => nameOf(row.of) === selected}
+            />
+        </div>
+    );
+}
+
+export function FunctionTable({ subject }: { subject: Subject }) {
+    return (
+        <TotalsTable
+            noun="Function"
+            subject={subject}
+            rows={useMemo(() => totalsByFunction(subject.stacks), [subject.stacks])}
+            nameOf={(func) => func.name}
+            cell={(func) => <FunctionLink func={func} />}
+            selected={useView().get("function")}
+        />
+    );
+}
+
+export function ComponentTable({ subject }: { subject: Subject }) {
+    return (
+        <TotalsTable
+            noun="Component"
+            subject={subject}
+            rows={useMemo(() => totalsByComponent(subject.stacks, subject.components), [subject])}
+            nameOf={(name) => name}
+            cell={(name) => (
+                <span class="swatch mono" title={name} style={{ "--colour": componentColour(name) }}>
+                    {name}
+                </span>
+            )}
+        />
+    );
+}
