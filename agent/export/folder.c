@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: MIT */
+/* A folder of pprof files, one for each window and clock. Past its bounds the oldest are deleted. */
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/hex.h"
+#include "base/text.h"
+#include "export/destination.h"
+#include "export/spool.h"
+#include "profile/pprof.h"
+
+/* 20261225T051310.250Z-9b1c04fe.cpu.pb.gz: names sort by time. No other file is ever deleted. */
+#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define NAME_PATTERN "[0-9]???????T??????.???Z-" HEX4 HEX4 ".@(cpu|wall).pb.gz"
+
+struct saved_file {
+    char name[48];
+    uint64_t size_bytes;
+};
+
+/* What the folder holds, read once so that a window does not cost a listing. */
+struct inventory {
+    struct saved_file *files; /* oldest first */
+    size_t n_files;
+    size_t capacity;
+    uint64_t total_bytes;
+};
+
+static const struct config_key keys[] = {
+    {"path", config_string, DESTINATION_FIELD(location)},
+    {"keep_files", config_unsigned, DESTINATION_FIELD(folder.keep_files)},
+    {"keep_size", config_size, DESTINATION_FIELD(folder.keep_bytes)},
+    {0},
+};
+
+static void set_defaults(struct destination_options *options) {
+    options->detail = WINDOW_ALL;
+    options->folder.keep_files = 2 * 8640; /* a day of 10-second windows */
+    options->folder.keep_bytes = 1024 * MIB;
+}
+
+static int check(const struct destination_options *options, struct error *error) {
+    if (!options->location)
+        return error_set(error, -EINVAL, "path is missing");
+    if (options->folder.keep_files < 2 || options->folder.keep_files > 1000000)
+        return error_set(error, -EINVAL, "keep_files must be from 2 to 1000000");
+    if (options->folder.keep_bytes == 0)
+        return error_set(error, -EINVAL, "keep_size cannot be 0");
+    return 0;
+}
+
+static void free_inventory(void *state) {
+    struct inventory *inventory = state;
+
+    free(inventory->files);
+    free(inventory);
+}
+
+DEFINE_CLEANUP(struct inventory *, free_inventory)
+
+static int remember(struct inventory *inventory, const char *name, uint64_t size_bytes) {
+    struct saved_file *file;
+
+    if (ARRAY_RESERVE(inventory->files, inventory->capacity, inventory->n_files + 1) < 0)
+        return -ENOMEM;
+    file = &inventory->files[inventory->n_files++];
+    *stpncpy(file->name, name, sizeof(file->name) - 1) = '\0';
+    file->size_bytes = size_bytes;
+    inventory->total_bytes += size_bytes;
+    return 0;
+}
+
+static int compare_files(const void *a, const void *b) {
+    return strcmp(((const struct saved_file *)a)->name, ((const struct saved_file *)b)->name);
+}
+
+static int take_inventory(DIR *dir, void **ret) {
+    CLEANUP(free_inventoryp) struct inventory *inventory = calloc(1, sizeof(*inventory));
+
+    if (!inventory)
+        return -ENOMEM;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct stat status;
+
+        if (fnmatch(NAME_PATTERN, entry->d_name, FNM_EXTMATCH) == 0 &&
+            fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            remember(inventory, entry->d_name, (uint64_t)status.st_size) < 0)
+            return -ENOMEM;
+    }
+    if (inventory->n_files > 0)
+        qsort(inventory->files, inventory->n_files, sizeof(struct saved_file), compare_files);
+    *ret = TAKE_PTR(inventory);
+    return 0;
+}
+
+/* The newest file stays, however large. */
+static void rotate(const struct destination_options *options, struct inventory *inventory, int dir_fd) {
+    size_t n = 0;
+
+    for (; inventory->n_files - n > 1 && (inventory->n_files - n > options->folder.keep_files ||
+                                          inventory->total_bytes > options->folder.keep_bytes);
+         n++) {
+        (void)unlinkat(dir_fd, inventory->files[n].name, 0);
+        inventory->total_bytes -= inventory->files[n].size_bytes;
+    }
+    inventory->n_files -= n;
+    memmove(inventory->files, inventory->files + n, inventory->n_files * sizeof(struct saved_file));
+}
+
+static int save(struct inventory *inventory, int dir_fd, const struct delivery *delivery,
+                enum profile_clock clock) {
+    CLEANUP(buffer_done) struct buffer pprof = {0};
+    uint64_t start_ns = profile_times(delivery->window->profile)->start_unix_ns;
+    time_t start_seconds = (time_t)(start_ns / NS_PER_SEC);
+    char date[sizeof("20261225T051310")], id[9], name[64];
+    struct tm utc;
+    int r = pprof_write(delivery->window->profile, clock, &pprof);
+
+    strftime(date, sizeof(date), "%Y%m%dT%H%M%S", gmtime_r(&start_seconds, &utc));
+    hex_encode(id, delivery->id.bytes, sizeof(id) / 2);
+    snprintf(name, sizeof(name), "%s.%03" PRIu64 "Z-%s.%s.pb.gz", date, start_ns % NS_PER_SEC / NS_PER_MS, id,
+             profile_clock_name(clock));
+
+    if (r >= 0)
+        r = file_replace(dir_fd, name, 0640, pprof.data, pprof.size);
+    return r < 0 ? r : remember(inventory, name, pprof.size);
+}
+
+static int save_window(const struct destination_options *options, void **state, struct delivery *delivery) {
+    AUTO_CLOSEDIR DIR *dir = NULL;
+    int r;
+
+    if (mkdir(options->location, 0750) < 0 && errno != EEXIST)
+        return -errno;
+    dir = opendir(options->location);
+    if (!dir)
+        return -errno;
+    r = *state ? 0 : take_inventory(dir, state);
+    if (r < 0)
+        return r;
+
+    for (; delivery->n_parts_done <= PROFILE_CLOCK_WALL; delivery->n_parts_done++) {
+        r = save(*state, dirfd(dir), delivery, (enum profile_clock)delivery->n_parts_done);
+        if (r < 0)
+            return r;
+        rotate(options, *state, dirfd(dir));
+    }
+    return 0;
+}
+
+static enum outcome deliver(const struct destination_options *options, void **state,
+                            struct delivery *delivery) {
+    int r = save_window(options, state, delivery);
+
+    return r < 0 ? delivery_fail(delivery, OUTCOME_UNAVAILABLE, "%s", strerror(-r)) : OUTCOME_DELIVERED;
+}
+
+const struct destination_kind folder_kind = {
+    .name = "folder",
+    .keys = keys,
+    .set_defaults = set_defaults,
+    .check = check,
+    .deliver = deliver,
+    .free_state = free_inventory,
+};

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* What the kinds that speak HTTP share: their keys, a connection that is kept open, and what a status means.
+ */
+
+#include "export/destination.h"
+
+int config_url(const char *value, void *field, struct error *error);           /* const char * */
+int config_readable_file(const char *value, void *field, struct error *error); /* const char * */
+
+/* clang-format off */
+#define HTTP_KEYS                                                               \
+    {"url", config_url, DESTINATION_FIELD(location)},                           \
+    {"timeout", config_period, DESTINATION_FIELD(timeout_ns)},                  \
+    {"username", config_string, DESTINATION_FIELD(username)},                   \
+    {"password_file", secret_read, DESTINATION_FIELD(password)},                \
+    {"bearer_token_file", secret_read, DESTINATION_FIELD(http.bearer_token)},   \
+    {"ca_file", config_readable_file, DESTINATION_FIELD(http.ca_file)},         \
+    {"cert_file", config_readable_file, DESTINATION_FIELD(http.cert_file)},     \
+    {"key_file", config_readable_file, DESTINATION_FIELD(http.key_file)},       \
+    {"proxy", config_url, DESTINATION_FIELD(http.proxy)}
+/* clang-format on */
+
+struct http_request {
+    const char *route;          /* below the destination's URL: "/api/v1/upload" */
+    const char *const *headers; /* "Name: value", ending with NULL */
+    const void *body;
+    size_t size;
+};
+
+/* These three fit struct destination_kind. */
+int http_check(const struct destination_options *options, struct error *error);
+enum outcome http_post(const struct destination_options *options, void **state,
+                       const struct http_request *request, struct delivery *delivery);
+void http_free_state(void *state);

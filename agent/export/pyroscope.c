@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT */
+/* Grafana Pyroscope's Push. A window goes as one profile for each service and clock, cut into parts that fit
+ * the server's limits. Each part is a request of its own: in a batch some may succeed and others not, and a
+ * retry would count those twice. */
+
+#include <ctype.h>
+#include <openssl/sha.h>
+
+#include "base/clock.h"
+#include "base/gzip.h"
+#include "base/hex.h"
+#include "base/text.h"
+#include "export/http.h"
+#include "profile/pprof.h"
+#include "pyroscope.pb-c.h"
+
+#define MAX_SAMPLES_PER_PUSH 16000
+#define MAX_TENANT_BYTES 150
+#define SPAN_ID_BYTES 8
+
+/* Of the server's 30 for a series, the rest are for ours of the whole push and for its own. */
+#define MAX_SAMPLE_LABELS 22
+
+struct push {
+    const struct destination_options *options;
+    void **state;
+    struct delivery *delivery;
+    uint32_t n_parts; /* made so far, sent or skipped */
+    bool was_refused;
+
+    const char *service;
+    enum profile_clock clock;
+};
+
+static int parse_tenant(const char *value, void *field, struct error *error) {
+    for (const char *c = value; *c; c++)
+        if ((!isalnum((unsigned char)*c) && !strchr("!-_.*'()", *c)) || c - value >= MAX_TENANT_BYTES)
+            return error_set(error, -EINVAL, "expected up to %d letters, digits and !-_.*'()",
+                             MAX_TENANT_BYTES);
+    return config_string(value, field, error);
+}
+
+static const struct config_key keys[] = {
+    HTTP_KEYS,
+    {"tenant", parse_tenant, DESTINATION_FIELD(pyroscope.tenant)},
+    {"drop_labels", config_string, DESTINATION_FIELD(pyroscope.drop_labels)},
+    {"max_push_size", config_size, DESTINATION_FIELD(pyroscope.max_push_bytes)},
+    {0},
+};
+
+static void set_defaults(struct destination_options *options) {
+    options->detail = WINDOW_KEPT;
+    options->max_age_ns = 55 * (60 * NS_PER_SEC); /* the server refuses what is an hour old */
+    options->pyroscope.max_push_bytes = MIB;      /* and what passes its burst of 2 MB */
+}
+
+static int check(const struct destination_options *options, struct error *error) {
+    if (options->pyroscope.max_push_bytes < KIB)
+        return error_set(error, -EINVAL, "max_push_size must be at least 1K");
+    return http_check(options, error);
+}
+
+static bool list_contains(const char *list, const char *word) {
+    for (size_t size; list && *list; list += size) {
+        list += strspn(list, ", \t");
+        size = strcspn(list, ", \t");
+        if (size == strlen(word) && memcmp(list, word, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *service_of(const struct profile *profile, const struct sample *sample) {
+    const char *service = profile_label_value(profile, sample->labels, LABEL_SERVICE);
+
+    return service ? service : "php";
+}
+
+static int make_label(struct profile *profile, const char *key, const char *value, struct label *ret) {
+    int key_id = profile_intern_string(profile, key, strlen(key));
+    int value_id = profile_intern_string(profile, value, strlen(value));
+
+    *ret = (struct label){(uint32_t)key_id, (uint32_t)value_id};
+    return MIN(key_id, value_id);
+}
+
+/* Every label becomes a series but span_id, so that is where a request's ID goes, as 16 hex digits. */
+static int translate_labels(const struct push *push, struct profile *to, const struct profile *from,
+                            uint32_t id) {
+    struct label translated[MAX_SAMPLE_LABELS + 1];
+    const char *request_id = profile_label_value(from, id, LABEL_REQUEST_ID);
+    size_t n_labels, n = 0;
+    const struct label *labels = profile_labels(from, id, &n_labels);
+    int r = 0;
+
+    for (size_t i = 0; i < n_labels && n < MAX_SAMPLE_LABELS && r >= 0; i++) {
+        const char *key = profile_string(from, labels[i].key);
+
+        if (!list_contains(LABEL_REQUEST_ID "," LABEL_SERVICE, key) &&
+            !list_contains(push->options->pyroscope.drop_labels, key))
+            r = make_label(to, key, profile_string(from, labels[i].value), &translated[n++]);
+    }
+    if (request_id && r >= 0) {
+        unsigned char digest[SHA256_DIGEST_LENGTH];
+        char span_id[2 * SPAN_ID_BYTES + 1];
+
+        if (!SHA256((const unsigned char *)request_id, strlen(request_id), digest))
+            return -ENOMEM;
+        hex_encode(span_id, digest, SPAN_ID_BYTES);
+        r = make_label(to, "span_id", span_id, &translated[n++]);
+    }
+    return r < 0 ? r : profile_intern_labels(to, translated, n);
+}
+
+static int select_samples(const struct push *push, struct profile *to, const struct profile *from) {
+    CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
+    AUTO_FREE int *label_sets =
+        calloc(profile_sizes(from).n_label_sets, sizeof(int)); /* 1 + the ID in `to` */
+    size_t n_samples;
+    const struct sample *samples = profile_samples(from, &n_samples);
+    int r = label_sets ? profile_copier_new(to, from, &copier) : -ENOMEM;
+
+    profile_set_times(to, *profile_times(from));
+    for (const struct sample *sample = samples; sample < samples + n_samples && r >= 0; sample++) {
+        int *labels = &label_sets[sample->labels];
+
+        if (weight_ns(&sample->weight, push->clock) == 0 || !streq(service_of(from, sample), push->service))
+            continue;
+        if (*labels == 0) {
+            r = translate_labels(push, to, from, sample->labels);
+            if (r < 0)
+                return r;
+            *labels = 1 + r;
+        }
+        r = profile_copy_stack(copier, sample->stack);
+        if (r >= 0)
+            r = profile_add(to, &(struct sample){(uint32_t)r, (uint32_t)*labels - 1, 0, sample->weight});
+    }
+    return r;
+}
+
+static int pack(const struct push *push, const struct buffer *pprof, struct buffer *out) {
+    CLEANUP(buffer_done) struct buffer gzipped = {0};
+    Pyroscope__Label name = PYROSCOPE__LABEL__INIT, service = PYROSCOPE__LABEL__INIT;
+    Pyroscope__Sample sample = PYROSCOPE__SAMPLE__INIT;
+    Pyroscope__Series series = PYROSCOPE__SERIES__INIT;
+    Pyroscope__PushRequest request = PYROSCOPE__PUSH_REQUEST__INIT;
+    int r = gzip_compress(pprof->data, pprof->size, GZIP_FAST, &gzipped);
+    char *room;
+
+    if (r < 0)
+        return r;
+    name.name = "__name__";
+    name.value = push->clock == PROFILE_CLOCK_CPU ? "process_cpu" : "wall";
+    service.name = "service_name";
+    service.value = (char *)push->service;
+    sample.pprof = (ProtobufCBinaryData){gzipped.size, (uint8_t *)gzipped.data};
+    series.labels = (Pyroscope__Label *[]){&name, &service};
+    series.n_labels = 2;
+    series.samples = (Pyroscope__Sample *[]){&sample};
+    series.n_samples = 1;
+    request.series = (Pyroscope__Series *[]){&series};
+    request.n_series = 1;
+
+    room = buffer_reserve(out, pyroscope__push_request__get_packed_size(&request));
+    if (room)
+        buffer_commit(out, pyroscope__push_request__pack(&request, (uint8_t *)room));
+    return out->error;
+}
+
+static enum outcome send_part(struct push *push, const struct buffer *pprof) {
+    const char *headers[] = {"Content-Type: application/proto", "Connect-Protocol-Version: 1", NULL, NULL};
+    char tenant[sizeof("X-Scope-OrgID: ") + MAX_TENANT_BYTES];
+    CLEANUP(buffer_done) struct buffer body = {0};
+    enum outcome outcome;
+    int r;
+
+    if (push->n_parts++ < push->delivery->n_parts_done)
+        return OUTCOME_DELIVERED;
+    r = pack(push, pprof, &body);
+    if (r < 0)
+        return delivery_fail_errno(push->delivery, r);
+    if (push->options->pyroscope.tenant) {
+        snprintf(tenant, sizeof(tenant), "X-Scope-OrgID: %s", push->options->pyroscope.tenant);
+        headers[2] = tenant;
+    }
+
+    outcome = http_post(push->options, push->state,
+                        &(struct http_request){"/push.v1.PusherService/Push", headers, body.data, body.size},
+                        push->delivery);
+    if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_FAULT)
+        return outcome;
+    push->was_refused |= outcome != OUTCOME_DELIVERED; /* the other parts may still be welcome */
+    push->delivery->n_parts_done++;
+    return OUTCOME_DELIVERED;
+}
+
+static enum outcome send_profile(struct push *push) {
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    CLEANUP(buffer_done) struct buffer pprof = {0};
+    struct pprof_options part = {.uncompressed = true, .time_only = true, .n_samples = MAX_SAMPLES_PER_PUSH};
+    uint64_t max_bytes = push->options->pyroscope.max_push_bytes;
+    enum outcome outcome = OUTCOME_DELIVERED;
+    size_t n_samples = 0;
+    int r = profile_new(&profile);
+
+    if (r >= 0)
+        r = select_samples(push, profile, push->delivery->window->profile);
+    if (r < 0)
+        return delivery_fail_errno(push->delivery, r);
+
+    for (profile_samples(profile, &n_samples);
+         part.first_sample < n_samples && outcome == OUTCOME_DELIVERED;) {
+        part.n_samples = MIN(part.n_samples, n_samples - part.first_sample);
+        buffer_clear(&pprof);
+        r = pprof_write_with(profile, push->clock, &part, &pprof);
+        if (r < 0)
+            return delivery_fail_errno(push->delivery, r);
+
+        if (pprof.size > max_bytes && part.n_samples > 1) {
+            part.n_samples = MAX(part.n_samples * max_bytes / pprof.size * 7 / 8, 1);
+            continue;
+        }
+        outcome = send_part(push, &pprof);
+        part.first_sample += part.n_samples;
+        if (pprof.size < max_bytes / 2)
+            part.n_samples = MIN(2 * part.n_samples, MAX_SAMPLES_PER_PUSH);
+    }
+    return outcome;
+}
+
+/* The first service in the window that sorts after `previous`, or NULL. */
+static const char *next_service(const struct profile *profile, const char *previous) {
+    const char *next = NULL;
+    size_t n_samples;
+    const struct sample *samples = profile_samples(profile, &n_samples);
+
+    for (size_t i = 0; i < n_samples; i++) {
+        const char *service = service_of(profile, &samples[i]);
+
+        if (strcmp(service, previous) > 0 && (!next || strcmp(service, next) < 0))
+            next = service;
+    }
+    return next;
+}
+
+static enum outcome deliver(const struct destination_options *options, void **state,
+                            struct delivery *delivery) {
+    struct push push = {.options = options, .state = state, .delivery = delivery, .service = ""};
+
+    while ((push.service = next_service(delivery->window->profile, push.service)))
+        for (push.clock = PROFILE_CLOCK_CPU; push.clock <= PROFILE_CLOCK_WALL; push.clock++) {
+            enum outcome outcome = send_profile(&push);
+
+            if (outcome != OUTCOME_DELIVERED)
+                return outcome;
+        }
+    return push.was_refused ? OUTCOME_REFUSED : OUTCOME_DELIVERED;
+}
+
+const struct destination_kind pyroscope_kind = {
+    .name = "pyroscope",
+    .keys = keys,
+    .set_defaults = set_defaults,
+    .check = check,
+    .deliver = deliver,
+    .free_state = http_free_state,
+};

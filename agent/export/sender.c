@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: MIT */
+#include "export/sender.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/thread.h"
+
+#define FIRST_BACKOFF_NS (500 * NS_PER_MS)
+#define MAX_BACKOFF_NS (60 * NS_PER_SEC)
+#define WARNING_INTERVAL_NS (600 * NS_PER_SEC)
+
+enum phase {
+    PHASE_STOPPED,
+    PHASE_RUNNING,
+    PHASE_DRAINING,
+    PHASE_STOPPING,
+};
+
+struct sender {
+    char name[DESTINATION_NAME_BYTES];
+    const struct destination_options *options;
+    pthread_t thread;
+    bool has_thread;
+    int cancel_fd;
+
+    pthread_mutex_t lock; /* for the three below; never held during an attempt */
+    struct queue *queue;
+    enum phase phase;
+    bool is_failing;
+    pthread_cond_t changed;
+
+    /* The thread's own. */
+    void *state;
+    uint64_t backoff_ns;
+    uint64_t next_attempt_ns;
+    uint64_t next_warning_ns;
+    uint64_t next_refusal_warning_ns;
+};
+
+static void delivery_done(struct delivery *delivery) {
+    buffer_done(&delivery->envelope);
+    window_freep(&delivery->window);
+}
+
+static enum outcome attempt(struct sender *sender, struct delivery *delivery) {
+    const struct destination_kind *kind = sender->options->kind;
+
+    if (!kind->takes_envelope) {
+        int r = envelope_decode(delivery->envelope.data, delivery->envelope.size, &READ_LIMITS_UPLOAD,
+                                &delivery->window, NULL, &delivery->error);
+
+        if (r < 0)
+            return delivery_fail_errno(delivery, r);
+    }
+    return kind->deliver(sender->options, &sender->state, delivery);
+}
+
+/* Between half and all of a delay that doubles, so that a fleet does not come back in step. */
+static void back_off(struct sender *sender, uint64_t at_least_ns) {
+    uint64_t half_ns, jitter_ns;
+
+    sender->backoff_ns = MIN(MAX(2 * sender->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
+    half_ns = sender->backoff_ns / 2;
+    jitter_ns = arc4random_uniform((uint32_t)(half_ns / NS_PER_US)) * NS_PER_US;
+    sender->next_attempt_ns = monotonic_ns() + MAX(half_ns, at_least_ns) + jitter_ns;
+}
+
+static void react(struct sender *sender, const struct delivery *delivery, enum outcome outcome) {
+    const char *location = sender->options->location, *cause = delivery->error.message;
+    uint64_t now_ns = monotonic_ns();
+
+    if (outcome == OUTCOME_DELIVERED) {
+        if (sender->is_failing)
+            log_info("%s: delivering to %s again", sender->name, location);
+        sender->is_failing = false;
+        sender->backoff_ns = sender->next_warning_ns = 0;
+        return;
+    }
+    log_debug("%s: %s", sender->name, cause);
+
+    if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_FAULT) {
+        if (now_ns >= sender->next_warning_ns && sender->phase != PHASE_STOPPING) {
+            log_warning("%s: cannot deliver to %s: %s%s", sender->name, location, cause,
+                        sender->phase == PHASE_RUNNING ? "; will retry" : "");
+            sender->next_warning_ns = now_ns + WARNING_INTERVAL_NS;
+        }
+        sender->is_failing = true;
+        back_off(sender, delivery->retry_after_ns);
+        if (sender->phase == PHASE_DRAINING)
+            sender->phase = PHASE_STOPPING;
+    } else if (now_ns >= sender->next_refusal_warning_ns) {
+        log_warning("%s: a window cannot go to %s: %s; %s", sender->name, location, cause,
+                    outcome == OUTCOME_TOO_LARGE ? "trying with less detail" : "dropping it");
+        sender->next_refusal_warning_ns = now_ns + WARNING_INTERVAL_NS;
+    }
+}
+
+/* Called with the lock held. False if the queue is empty. */
+static bool send_next(struct sender *sender) {
+    CLEANUP(delivery_done) struct delivery delivery = {.cancel_fd = sender->cancel_fd};
+    int r = queue_take(sender->queue, &delivery);
+    enum outcome outcome;
+
+    if (r == 0)
+        return false;
+    if (r < 0) {
+        outcome = delivery_fail(&delivery, OUTCOME_UNAVAILABLE, "%s", strerror(-r));
+    } else {
+        pthread_mutex_unlock(&sender->lock);
+        outcome = attempt(sender, &delivery);
+        pthread_mutex_lock(&sender->lock);
+        queue_finish(sender->queue, &delivery, outcome);
+    }
+    react(sender, &delivery, outcome);
+    return true;
+}
+
+static void *run(void *context) {
+    struct sender *sender = context;
+    LOCK_SCOPE(&sender->lock);
+
+    while (sender->phase != PHASE_STOPPING)
+        if (sender->phase == PHASE_RUNNING && monotonic_ns() < sender->next_attempt_ns)
+            cond_wait_until(&sender->changed, &sender->lock, sender->next_attempt_ns);
+        else if (send_next(sender))
+            continue;
+        else if (sender->phase == PHASE_RUNNING)
+            pthread_cond_wait(&sender->changed, &sender->lock);
+        else
+            break;
+
+    sender->phase = PHASE_STOPPED;
+    pthread_cond_broadcast(&sender->changed);
+    return NULL;
+}
+
+int sender_start(struct sender *sender, const struct destination_options *options) {
+    LOCK_SCOPE(&sender->lock);
+    eventfd_t old_cancellations;
+    int r;
+
+    (void)eventfd_read(sender->cancel_fd, &old_cancellations);
+    queue_set_limits(sender->queue, options);
+    sender->options = options;
+    sender->backoff_ns = sender->next_attempt_ns = sender->next_warning_ns = sender->next_refusal_warning_ns =
+        0;
+
+    r = thread_start(&sender->thread, options->kind->name, run, sender);
+    sender->has_thread = r >= 0;
+    sender->phase = r >= 0 ? PHASE_RUNNING : PHASE_STOPPED;
+    sender->is_failing |= r < 0;
+    return r;
+}
+
+void sender_ask_to_stop(struct sender *sender, bool drain) {
+    LOCK_SCOPE(&sender->lock);
+
+    if (sender->phase == PHASE_RUNNING)
+        sender->phase = drain ? PHASE_DRAINING : PHASE_STOPPING;
+    pthread_cond_broadcast(&sender->changed);
+}
+
+static void cancel_at(struct sender *sender, uint64_t deadline_ns) {
+    LOCK_SCOPE(&sender->lock);
+
+    while (sender->phase != PHASE_STOPPED && monotonic_ns() < deadline_ns)
+        cond_wait_until(&sender->changed, &sender->lock, deadline_ns);
+    sender->phase = PHASE_STOPPING;
+    pthread_cond_broadcast(&sender->changed);
+    (void)eventfd_write(sender->cancel_fd, 1);
+}
+
+void sender_stop(struct sender *sender, uint64_t deadline_ns) {
+    if (!sender->has_thread)
+        return;
+    cancel_at(sender, deadline_ns);
+    pthread_join(sender->thread, NULL);
+    sender->has_thread = false;
+    if (sender->state)
+        sender->options->kind->free_state(TAKE_PTR(sender->state));
+}
+
+void sender_push(struct sender *sender, const struct buffer *envelope, enum window_detail detail) {
+    LOCK_SCOPE(&sender->lock);
+
+    queue_push(sender->queue, envelope, detail);
+    pthread_cond_broadcast(&sender->changed);
+}
+
+void sender_stats(struct sender *sender, struct sender_stats *ret) {
+    LOCK_SCOPE(&sender->lock);
+
+    memcpy(ret->name, sender->name, sizeof(ret->name));
+    ret->queue = queue_stats(sender->queue);
+    ret->is_failing = sender->is_failing;
+}
+
+const char *sender_name(const struct sender *sender) {
+    return sender->name;
+}
+
+DEFINE_CLEANUP(struct sender *, sender_free)
+
+int sender_new(const struct destination_options *options, int spool_fd, struct sender **ret) {
+    CLEANUP(sender_freep) struct sender *sender = malloc(sizeof(*sender));
+    int r;
+
+    if (!sender)
+        return -ENOMEM;
+    *sender = (struct sender){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    memcpy(sender->name, options->name, sizeof(sender->name));
+
+    sender->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    r = sender->cancel_fd < 0 ? -errno : queue_new(options, spool_fd, &sender->queue);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(sender);
+    return 0;
+}
+
+void sender_free(struct sender *sender) {
+    sender_stop(sender, 0);
+    if (sender->queue) {
+        uint64_t n_lost = queue_count_unspooled(sender->queue);
+        uint64_t n_spooled = queue_stats(sender->queue).n_waiting - n_lost;
+
+        if (n_spooled > 0)
+            log_info("%s: windows left in the spool: %" PRIu64, sender->name, n_spooled);
+        if (n_lost > 0)
+            log_warning("%s: undelivered windows lost: %" PRIu64 "; a spool (--state-dir) would keep them",
+                        sender->name, n_lost);
+        queue_free(sender->queue);
+    }
+    closep(&sender->cancel_fd);
+    free(sender);
+}
