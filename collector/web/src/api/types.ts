@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: MIT
+// The collector's answers; docs/api.md describes them.
+
+export interface Status {
+    version: string;
+    now: number;
+    oldest: number | null;
+    newest: number | null;
+    access: "open" | "token";
+    retention_seconds: Record<"requests" | "kept" | "aggregates" | "shares", number>;
+}
+
+export interface Timeline {
+    from: number;
+    until: number;
+    step: number;
+    cpu_ns: number[];
+    wall_ns: number[];
+    requests: number[];
+}
+
+export interface LabelValues {
+    truncated: boolean;
+    values: { value: string; cpu_ns: number; wall_ns: number; requests: number }[];
+}
+
+export interface RequestRecord {
+    request_id: string;
+    execution: string;
+    start_unix_ms: number;
+    duration_ns: number;
+    cpu_ns: number;
+    blocked_ns: number;
+    runnable_ns: number;
+    waits: number;
+    peak_memory_bytes: number;
+    status: number;
+    pid: number;
+    path: string;
+    labels: Record<string, string | undefined>;
+    flags: string[];
+    final: boolean;
+    has_timeline: boolean;
+}
+
+export interface RequestList {
+    truncated: boolean;
+    partial: boolean;
+    requests: RequestRecord[];
+}
+
+export interface Execution extends RequestRecord {
+    complete: boolean;
+    sampled_cpu_ns: number;
+    sampled_wall_ns: number;
+}
+
+export interface ExecutionList {
+    truncated: boolean;
+    executions: Execution[];
+}
+
+export interface Share {
+    view: string;
+    created: number;
+    expires: number;
+}
+
+export interface NewShare {
+    token: string;
+    path: string;
+    expires: number;
+}

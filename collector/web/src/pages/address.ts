@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+// The collector's URLs: a query at its root, but request/ID for one request.
+
+import { IS_SHARED, absolute } from "../api/client";
+import { type Address, type Changes, type View, paramsOf } from "../ui/view";
+
+/** Browsers and proxies rewrite dots, slashes and escapes in a path, so other IDs stay in the query. */
+const PLAIN_ID = /^[\w@=:-][\w@=:.-]*$/;
+
+function decoded(text: string): string {
+    try {
+        return decodeURIComponent(text);
+    } catch {
+        return text;
+    }
+}
+
+/** `defaultView` is the view of a URL that has no query. */
+export function collectorAddress(defaultView = ""): Address {
+    return {
+        read() {
+            const params = new URLSearchParams(location.search || defaultView);
+            const path = location.pathname.slice(new URL(document.baseURI).pathname.length);
+            const id = /^request\/(.+)$/.exec(path)?.[1];
+            return id ? paramsOf({ page: "request", request_id: decoded(id) }, params) : params;
+        },
+        href(params) {
+            const ids = params.getAll("request_id");
+            const hasPath =
+                !IS_SHARED && params.get("page") === "request" && ids.length === 1 && PLAIN_ID.test(ids[0]);
+            const query = String(
+                hasPath ? paramsOf({ page: undefined, request_id: undefined }, params) : params,
+            );
+            return absolute(hasPath ? `request/${ids[0]}` : ".") + (query && `?${query}`);
+        },
+    };
+}
+
+/** Another page, with the settings that describe the application rather than one view of it. */
+export function pageParams(view: View, changes: Changes): URLSearchParams {
+    return paramsOf({ ...changes, strip: view.params.getAll("strip"), rule: view.params.getAll("rule") });
+}

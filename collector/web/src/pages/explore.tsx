@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT
+// The profile of a range of time.
+
+import type { ComponentChildren } from "preact";
+import { IS_SHARED, queryOf, refresh, useApi } from "../api/client";
+import { Await } from "../api/loading";
+import type { LabelValues } from "../api/types";
+import type { Clock } from "../model/profile";
+import { Filters } from "../selection/filters";
+import { NoData, Summary, useProfile } from "../selection/profile";
+import { DAY, HOUR, RangePicker } from "../selection/range";
+import { Selection, clockOf } from "../selection/selection";
+import { TimelineChart } from "../selection/timeline";
+import { ClockChoice } from "../ui/controls";
+import { Link, useView } from "../ui/view";
+import { Viewer } from "../viewer/viewer";
+import { DownloadMenu } from "./sharing";
+
+const MAX_ENTRY_POINTS = 50;
+
+interface SelectorProps {
+    selection: Selection;
+    clock: Clock;
+    /** Goes below the timeline. */
+    children?: ComponentChildren;
+}
+
+export function Selector({ selection, clock, children }: SelectorProps) {
+    return (
+        <section class="card selector" aria-label="Selection">
+            <div class="row">
+                {!IS_SHARED && <RangePicker selection={selection} />}
+                {!IS_SHARED && <ClockChoice value={clock} />}
+                <Filters selection={selection} clock={clock} />
+                <span class="grow" />
+                {!IS_SHARED && (
+                    <button type="button" onClick={refresh}>
+                        Refresh
+                    </button>
+                )}
+            </div>
+            <TimelineChart selection={selection} clock={clock} />
+            {children}
+        </section>
+    );
+}
+
+function EntryPoints({ selection }: { selection: Selection }) {
+    const service = selection.filters.get("service");
+    const query = queryOf("label-values", {
+        name: "entry",
+        from: -DAY,
+        "label.service": service,
+        limit: MAX_ENTRY_POINTS,
+    });
+    const entries = useApi<LabelValues>(query, { isAside: true }).answer?.data.values ?? [];
+
+    // Endpoints belong to an entry point, so that filter would leave nothing.
+    const graph = (entry: string, seconds: number, text: string) => (
+        <Link
+            aria-label={`${entry}, last ${text}`}
+            to={{
+                from: -seconds,
+                until: undefined,
+                "label.entry": entry,
+                "label.endpoint": [],
+                zoom: undefined,
+            }}
+        >
+            {text}
+        </Link>
+    );
+    return (
+        <nav class="entry-points grow" aria-label="Entry points">
+            {entries.map(
+                ({ value }) =>
+                    value && (
+                        <span class="chip">
+                            <span class="ellipsis">{value}</span> {graph(value, HOUR, "hour")}{" "}
+                            {graph(value, DAY, "day")}
+                        </span>
+                    ),
+            )}
+        </nav>
+    );
+}
+
+export function ExplorePage() {
+    const view = useView();
+    const selection = new Selection(view);
+    const clock = clockOf(view);
+    const loaded = useProfile(selection, clock);
+    const { side } = loaded;
+
+    return (
+        <>
+            <Selector selection={selection} clock={clock}>
+                <div class="row">
+                    {!IS_SHARED && <EntryPoints selection={selection} />}
+                    <Summary selection={selection} loaded={loaded} />
+                </div>
+            </Selector>
+            {side && loaded.totalNs === 0 ? (
+                <NoData selection={selection} loaded={loaded} title="No samples in this selection" />
+            ) : (
+                <Await loads={[loaded]}>
+                    {side && (
+                        <Viewer
+                            clock={side.profile.clock}
+                            current={{ profile: side.profile, scale: 1 }}
+                            nRequests={side.nRequests}
+                        >
+                            <DownloadMenu selections={{ Profile: selection }} clock={clock} />
+                        </Viewer>
+                    )}
+                </Await>
+            )}
+        </>
+    );
+}

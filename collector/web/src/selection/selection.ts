@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+// Which data a view is of: a range and label filters, or requests. The parameters are the API's own.
+
+import type { Clock } from "../model/profile";
+import type { Changes, View } from "../ui/view";
+
+const DEFAULT_FROM = -3600;
+const LABEL = "label.";
+
+/** The other side of a comparison has the same parameters, after this prefix. */
+export const BASELINE = "base.";
+
+export class Selection {
+    constructor(
+        private readonly view: View,
+        private readonly prefix = "",
+    ) {}
+
+    /** Unix seconds or, if negative, seconds back from now. */
+    get from(): number {
+        return this.seconds("from") ?? DEFAULT_FROM;
+    }
+
+    get until(): number | undefined {
+        return this.seconds("until");
+    }
+
+    get requestIds(): string[] {
+        return this.view.params.getAll(`${this.prefix}request_id`);
+    }
+
+    get executions(): string[] {
+        return this.view.params.getAll(`${this.prefix}execution`);
+    }
+
+    /** The allowed values of each label. */
+    get filters(): Map<string, string[]> {
+        const { params } = this.view;
+        const keys = [...params.keys()].filter((key) => key.startsWith(this.prefix + LABEL));
+        return new Map(keys.map((key) => [key.slice((this.prefix + LABEL).length), params.getAll(key)]));
+    }
+
+    get filterParams(): Changes {
+        return Object.fromEntries([...this.filters].map(([name, values]) => [LABEL + name, values]));
+    }
+
+    get rangeParams(): Changes {
+        return { from: this.from, until: this.until };
+    }
+
+    get params(): Changes {
+        if (this.requestIds.length > 0) return { request_id: this.requestIds, execution: this.executions };
+        return { ...this.rangeParams, ...this.filterParams };
+    }
+
+    /** The range in Unix seconds. */
+    bounds(now: number): [from: number, until: number] {
+        const resolve = (seconds: number) => Math.round(seconds < 0 ? now + seconds : seconds);
+        return [resolve(this.from), resolve(this.until ?? now)];
+    }
+
+    /** The changes to the view that make these changes to the selection. */
+    changes(changes: Changes): Changes {
+        return prefixed(this.prefix, changes);
+    }
+
+    withFilter(name: string, values: string[]): Changes {
+        return this.changes({ [LABEL + name]: values });
+    }
+
+    private seconds(key: string): number | undefined {
+        const text = this.view.get(this.prefix + key);
+        return /^-?\d{1,11}$/.test(text) ? Number(text) : undefined;
+    }
+}
+
+export function prefixed(prefix: string, changes: Changes): Changes {
+    return Object.fromEntries(Object.entries(changes).map(([key, value]) => [prefix + key, value]));
+}
+
+export function clockOf(view: View, preferred: Clock = "cpu"): Clock {
+    return view.choice("clock", [preferred, "cpu", "wall"]);
+}

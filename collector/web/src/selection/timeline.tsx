@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+// Load over time, to drag a range on.
+
+import { useRef, useState } from "preact/hooks";
+import { IS_SHARED, queryOf, useApi } from "../api/client";
+import type { Timeline } from "../api/types";
+import type { Clock } from "../model/profile";
+import { useWidth } from "../ui/controls";
+import { formatCount, formatNs, formatRange, localIso, plural } from "../ui/format";
+import { useView } from "../ui/view";
+import { DAY } from "./range";
+import type { Selection } from "./selection";
+
+const POINTS = 360;
+const PLOT_PX = 46;
+const AXIS_PX = 16;
+const MIN_DRAG_PX = 4;
+const MIN_TICK_GAP_PX = 90;
+const TICK_SECONDS = [
+    1,
+    5,
+    10,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1800,
+    3600,
+    3 * 3600,
+    6 * 3600,
+    DAY,
+    2 * DAY,
+    7 * DAY,
+    30 * DAY,
+    90 * DAY,
+];
+
+/** Round local times. */
+function ticksOf(from: number, until: number, widthPx: number): [time: number, text: string][] {
+    const wanted = ((until - from) * MIN_TICK_GAP_PX) / widthPx;
+    const gap = TICK_SECONDS.find((seconds) => seconds >= wanted) ?? Math.ceil(wanted / DAY) * DAY;
+    const offset = new Date(from * 1000).getTimezoneOffset() * 60;
+    const ticks: [number, string][] = [];
+
+    for (let time = Math.ceil((from - offset) / gap) * gap + offset; time < until; time += gap) {
+        const iso = localIso(time);
+        const isDate = gap >= DAY || iso.endsWith("00:00:00");
+        ticks.push([time, isDate ? iso.slice(0, 10) : iso.slice(11, gap < 60 ? 19 : 16)]);
+    }
+    return ticks;
+}
+
+export function TimelineChart({ selection, clock }: { selection: Selection; clock: Clock }) {
+    const view = useView();
+    const { answer, isLoading } = useApi<Timeline>(
+        queryOf("timeline", { ...selection.params, points: POINTS }),
+    );
+    const box = useRef<HTMLDivElement>(null);
+    const width = useWidth(box);
+    const choose = (from: number, until: number) => view.go(selection.changes({ from, until }));
+
+    return (
+        <div ref={box} class="timeline" aria-busy={isLoading} style={{ height: PLOT_PX + AXIS_PX }}>
+            {answer && width > 0 && answer.data.cpu_ns.length > 0 && (
+                <Plot
+                    timeline={answer.data}
+                    clock={clock}
+                    width={width}
+                    choose={IS_SHARED ? undefined : choose}
+                />
+            )}
+        </div>
+    );
+}
+
+interface PlotProps {
+    timeline: Timeline;
+    clock: Clock;
+    width: number;
+    choose?: (from: number, until: number) => void;
+}
+
+function Plot({ timeline, clock, width, choose }: PlotProps) {
+    const [pointerX, setPointerX] = useState<number>();
+    const [dragX, setDragX] = useState<number>();
+    const { from, step } = timeline;
+    const nPoints = timeline.cpu_ns.length;
+    const barPx = width / nPoints;
+    const peak = Math.max(...timeline[`${clock}_ns`]);
+
+    const bars = (values: number[]) =>
+        values
+            .map((ns, i) =>
+                ns > 0
+                    ? `M${i * barPx} ${PLOT_PX}v${-Math.max(1, (ns / peak) * (PLOT_PX - 2))}h${barPx > 5 ? barPx - 1 : barPx}V${PLOT_PX}z`
+                    : "",
+            )
+            .join("");
+
+    /** The points from one position to another, the last excluded. */
+    const spanOf = (a: number, b: number): [number, number] => {
+        const pointAt = (x: number) => Math.max(0, Math.min(nPoints - 1, Math.floor(x / barPx)));
+        return [pointAt(Math.min(a, b)), pointAt(Math.max(a, b)) + 1];
+    };
+    const xOf = (event: PointerEvent) =>
+        event.clientX - (event.currentTarget as Element).getBoundingClientRect().left;
+    const onPointerDown = (event: PointerEvent) => {
+        if (!choose || event.button !== 0) return;
+        (event.currentTarget as Element).setPointerCapture(event.pointerId);
+        setDragX(xOf(event));
+    };
+    const onPointerUp = (event: PointerEvent) => {
+        if (dragX !== undefined && Math.abs(xOf(event) - dragX) >= MIN_DRAG_PX) {
+            const [first, end] = spanOf(dragX, xOf(event));
+            choose?.(from + first * step, from + end * step);
+        }
+        setDragX(undefined);
+    };
+
+    const span = pointerX === undefined ? undefined : spanOf(dragX ?? pointerX, pointerX);
+    const sum = (values: number[]) =>
+        values.slice(...(span ?? [])).reduce((total, value) => total + value, 0);
+    const caption = span
+        ? `${formatRange(from + span[0] * step, from + span[1] * step)} · CPU ${formatNs(sum(timeline.cpu_ns))} · ` +
+          `wall ${formatNs(sum(timeline.wall_ns))} · ${plural(sum(timeline.requests), "request")}`
+        : peak > 0 &&
+          `Peak: ${formatCount(peak / step / 1e9)} ${clock === "cpu" ? "cores" : "busy workers"}${choose ? " · drag to choose a range" : ""}`;
+
+    return (
+        <>
+            <svg
+                class={choose && "draggable"}
+                width={width}
+                height={PLOT_PX + AXIS_PX}
+                role="img"
+                aria-label="Load over time"
+                onPointerDown={onPointerDown}
+                onPointerMove={(event) => setPointerX(xOf(event))}
+                onPointerUp={onPointerUp}
+                onPointerCancel={() => setDragX(undefined)}
+                onPointerLeave={() => setPointerX(undefined)}
+            >
+                {ticksOf(from, from + nPoints * step, width).map(([time, text]) => (
+                    <g transform={`translate(${((time - from) / step) * barPx})`}>
+                        <line y2={PLOT_PX + AXIS_PX} />
+                        <text x={4} y={PLOT_PX + AXIS_PX - 3}>
+                            {text}
+                        </text>
+                    </g>
+                ))}
+                {clock === "wall" && <path class="blocked" d={bars(timeline.wall_ns)} />}
+                <path class="cpu" d={bars(timeline.cpu_ns)} />
+                <line x2={width} y1={PLOT_PX + 0.5} y2={PLOT_PX + 0.5} />
+                {span && <rect x={span[0] * barPx} width={(span[1] - span[0]) * barPx} height={PLOT_PX} />}
+            </svg>
+            {caption && (
+                <span class={pointerX !== undefined && pointerX < width / 2 ? "caption right" : "caption"}>
+                    {caption}
+                </span>
+            )}
+        </>
+    );
+}
