@@ -5,15 +5,19 @@
 
 #include "base/text.h"
 #include "profile/folded.h"
+#include "profile/html.h"
+#include "profile/json.h"
 #include "profile/pprof.h"
 #include "profile/speedscope.h"
 #include "profile/summary.h"
 
 static const struct format formats[] = {
+    {"html", {".html"}, "text/html; charset=utf-8", html_write},
     {"pprof", {".pb.gz", ".pprof"}, "application/octet-stream", pprof_write},
     {"folded", {".folded"}, "text/plain; charset=utf-8", folded_write},
     {"speedscope", {".speedscope.json"}, "application/json", speedscope_write},
     {"text", {".txt"}, "text/plain; charset=utf-8", summary_write},
+    {"json", {NULL}, "application/json", json_profile_write}, /* for the viewer, not for files */
 };
 
 int format_by_name(const char *name, const struct format **ret, struct error *error) {
