@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
 
 #include "base/map.h"
 #include "base/text.h"
 #include "label/labeller.h"
 #include "label/vocabulary.h"
+#include "support/faults.h"
+#include "support/unit.h"
 
 #define SCRIPT "/srv/app/index.php"
 #define MANY 100000
@@ -59,14 +56,12 @@ static const char *invent(const char *shape, const char *alphabet) {
     size_t size = 0;
 
     for (; *shape; shape++) {
-        size_t n = *shape == '@' ? 3 + (random_state >> 40) % 8 : 0;
+        size_t n = *shape == '@' ? 3 + random_below(&random_state, 8) : 0;
 
         if (n == 0)
             text[size++] = *shape;
-        for (; n > 0; n--) {
-            random_state = random_state * 6364136223846793005U + 1442695040888963407U;
-            text[size++] = alphabet[(random_state >> 33) % strlen(alphabet)];
-        }
+        for (; n > 0; n--)
+            text[size++] = alphabet[random_below(&random_state, strlen(alphabet))];
     }
     text[size] = '\0';
     return text;
@@ -266,7 +261,7 @@ static void the_most_labels_fit_in_a_set(void **state) {
     process = (struct process_facts){"8.2.1", "www", "a.service", "container", "pod"};
     while (labeller_add_fixed(labeller, invent("x@=1", LOWER), &error) == 0)
         ;
-    assert_non_null(strstr(error.message, "at most 16"));
+    assert_contains(error.message, "at most 16");
     profile_labels(profile, (uint32_t)labeller_labels(labeller, &process, &request, profile), &n_labels);
     assert_int_equal(n_labels, 12 + 16);
 }
@@ -289,7 +284,7 @@ static void mistakes_are_explained(void **state) {
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_true(configure(cases[i][0]) < 0);
-        assert_non_null(strstr(error.message, cases[i][1]));
+        assert_contains(error.message, cases[i][1]);
     }
     assert_int_equal(labeller_add_fixed(labeller, "region", &error), -EINVAL);
 }
@@ -347,6 +342,21 @@ static void cgroups_name_units_containers_and_pods(void **state) {
     assert_int_equal(process.cgroup[0], '/');
 }
 
+static int label_a_request(void *context) {
+    const struct request_facts request = {"id", "GET", "host", "/users/ada?action=edit", SCRIPT};
+    CLEANUP(labeller_freep) struct labeller *own_labeller = NULL;
+    CLEANUP(profile_freep) struct profile *own_profile = NULL;
+    int r = labeller_new(&own_labeller);
+
+    if (r >= 0)
+        r = profile_new(&own_profile);
+    return r < 0 ? r : labeller_labels(own_labeller, &process, &request, own_profile);
+}
+
+static void a_lack_of_memory_is_survived(void **state) {
+    assert_faults_are_survived(FAULT_ALLOCATION, label_a_request, NULL);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -366,6 +376,7 @@ int main(void) {
         TEST(mistakes_are_explained),
         TEST(processes_are_filtered),
         TEST(cgroups_name_units_containers_and_pods),
+        TEST(a_lack_of_memory_is_survived),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include <errno.h>
 #include <linux/capability.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #include "base/text.h"
 #include "host/preflight.h"
+#include "support/unit.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 #define LEAST_CAPABILITIES                                                              \
@@ -44,8 +40,8 @@ static void expect(const struct host *host, bool is_refused, const char *cause, 
     struct finding finding = complaint(host, false);
 
     assert_int_equal(finding.result < 0, is_refused);
-    assert_non_null(strstr(finding.text, cause));
-    assert_non_null(strstr(finding.fix, fix));
+    assert_contains(finding.text, cause);
+    assert_contains(finding.fix, fix);
 }
 
 static void kernels_that_can_freeze_are_refused(void **state) {
@@ -141,13 +137,13 @@ static void other_obstacles_are_named(void **state) {
 static void a_late_refusal_is_blamed_on_its_likely_cause(void **state) {
     struct host host = good_host();
 
-    assert_non_null(strstr(preflight_advice(&host, -EPERM), "SELinux"));
-    assert_non_null(strstr(preflight_advice(&host, -ENOMEM), "MemoryMax"));
+    assert_contains(preflight_advice(&host, -EPERM), "SELinux");
+    assert_contains(preflight_advice(&host, -ENOMEM), "MemoryMax");
     assert_null(preflight_advice(&host, -EIO));
     host.has_seccomp_filter = true;
-    assert_non_null(strstr(preflight_advice(&host, -EPERM), "seccomp"));
+    assert_contains(preflight_advice(&host, -EPERM), "seccomp");
     host.perf_event_paranoid = 3;
-    assert_non_null(strstr(preflight_advice(&host, -EACCES), "perf_event_paranoid"));
+    assert_contains(preflight_advice(&host, -EACCES), "perf_event_paranoid");
     host.capabilities |= BIT(CAP_SYS_ADMIN);
     assert_null(strstr(preflight_advice(&host, -EACCES), "perf_event_paranoid"));
 }
