@@ -2,7 +2,7 @@
 import pytest
 
 from support.lab import Lab
-from support.php import DEBIAN_PHP
+from support.matrix import PHPS
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def module_lab():
         yield lab
 
 
-@pytest.fixture(scope="session")
-def php():
-    return DEBIAN_PHP
+@pytest.fixture(scope="session", params=PHPS, ids=str)
+def php(request):
+    return request.param
 
 
 @pytest.hookimpl(hookwrapper=True)

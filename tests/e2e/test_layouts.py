@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+"""The table of layouts and the constants beside it, held to PHP's headers and to a live process."""
+import json
+import os
+import re
+import runpy
+
+import pytest
+
+from support import ROOT
+from support.matrix import headers_of
+from support.process import connect, free_port
+
+SCRIPT = ROOT / "scripts/php-layout"
+HEADER = (ROOT / "include/layout.h").read_text()
+
+
+def numbers(pattern, text):
+    return {name: int(value, 0) for name, value in re.findall(pattern, text)}
+
+
+def table_entry(php):
+    entries = re.split(r'\.name = "([\d.]+)"', (ROOT / "agent/php/layouts.c").read_text())[1:]
+    return numbers(r"(\w+) = (\w+),", dict(zip(entries[::2], entries[1::2]))["{}.{}".format(*php.version)])
+
+
+def test_table_and_constants_are_those_of_the_headers(lab, php):
+    if not headers_of(php):
+        pytest.skip(f"this build of {php} comes without headers")
+    derived = json.loads(lab.run([SCRIPT, "--json", headers_of(php), php.cli]).stdout)
+    members = re.findall(r"__u\d+ (\w+);", re.search(r"struct php_layout \{.*?\}", HEADER, re.DOTALL)[0])
+
+    assert set(derived["layout"]) == set(members) - {"reserved"}
+    assert table_entry(php) == {"module_api": derived["module_api"], **derived["layout"]}
+    assert numbers(r"#define (\w+) (\w+)", HEADER) == derived["constants"]
+
+
+def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
+    """Needs no headers. The rest of a layout shows in stacks, and test_engine.py checks those."""
+    script = lab.write("held.php", """<?php
+        set_time_limit(4321);
+        http_response_code(418);
+        register_shutdown_function(function () { file_put_contents('php://stdout', 'held'); sleep(60); });""")
+    port = free_port()
+    server = lab.start(php.command("-S", f"127.0.0.1:{port}", "-t", lab.dir))
+    server.wait_for_listener(port)
+    client = lab.enter_context(connect(port))
+    client.sendall(b"PATCH /held.php?a=b HTTP/1.0\r\nX-Probe: 1\r\n\r\n")
+    server.wait_for_output("held")
+
+    tool, at = runpy.run_path(str(SCRIPT)), table_entry(php)
+    memory = lab.enter_context(open(f"/proc/{server.pid}/mem", "rb", buffering=0)).fileno()
+    executor, sapi = (tool["symbol_address"](server.pid, f"{name}_globals") for name in ("executor", "sapi"))
+
+    def number(address, size=8):
+        return int.from_bytes(os.pread(memory, size, address), "little")
+
+    def string(member):
+        return os.pread(memory, 256, number(sapi + at[member])).partition(b"\0")[0].decode()
+
+    assert number(executor + at["eg_timeout_seconds"]) == 4321
+    assert number(executor + at["eg_active"], 1) == 1
+    assert number(executor + at["eg_flags"], 1) & 1
+    assert number(number(executor + at["eg_vm_stack"]) + 8) == number(executor + at["eg_vm_stack_end"])
+    assert number(sapi + at["sg_http_response_code"], 4) == 418
+    assert number(sapi + at["sg_sapi_started"], 1) == 1
+    assert string("sg_request_method") == "PATCH"
+    assert string("sg_query_string") == "a=b"
+    assert string("sg_request_uri") == "/held.php?a=b"
+    assert string("sg_path_translated") == str(script)
+    assert tool["find_header_table"](server.pid) == at["cli_server_headers"]
