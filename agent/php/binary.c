@@ -88,6 +88,17 @@ static Elf_Data *read_table(Elf_Scn *section) {
     return data && data->d_buf && data->d_size > 0 ? data : NULL;
 }
 
+/* Instead of elf_strptr(), which would inflate a compressed table to any size that the file asks for. */
+static Elf_Data *read_strings(Elf *elf, size_t index) {
+    Elf_Data *strings = read_table(elf_getscn(elf, index));
+
+    return strings && ((const char *)strings->d_buf)[strings->d_size - 1] == '\0' ? strings : NULL;
+}
+
+static const char *string_at(const Elf_Data *strings, size_t offset) {
+    return offset < strings->d_size ? (const char *)strings->d_buf + offset : "";
+}
+
 static void read_symbols(Elf *elf, struct evidence *evidence) {
     const char *telltale = symbol_names[SYMBOL_EXECUTOR_GLOBALS];
     Elf_Scn *section = find_section(elf, SHT_DYNSYM);
@@ -101,18 +112,16 @@ static void read_symbols(Elf *elf, struct evidence *evidence) {
         return;
 
     /* Nearly every file is turned away here, for the price of reading its names. */
-    names = read_table(elf_getscn(elf, header.sh_link));
+    names = read_strings(elf, header.sh_link);
     if (!names || !memmem(names->d_buf, names->d_size, telltale, strlen(telltale)))
-        return;
-    if (((const char *)names->d_buf)[names->d_size - 1] != '\0')
         return;
 
     table = read_table(section);
     for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names->d_size)
+        if (symbol.st_shndx == SHN_UNDEF)
             continue;
         for (size_t wanted = 0; wanted < N_SYMBOLS; wanted++)
-            if (streq((const char *)names->d_buf + symbol.st_name, symbol_names[wanted]))
+            if (streq(string_at(names, symbol.st_name), symbol_names[wanted]))
                 evidence->symbols[wanted] = symbol;
     }
 }
@@ -155,17 +164,12 @@ static void scan_chunk(const char *chunk, size_t size, const char *marker,
     }
 }
 
-static bool find_constants(Elf *elf, GElf_Shdr *ret) {
-    size_t names;
+static bool find_constants(Elf *elf, const GElf_Ehdr *header, GElf_Shdr *ret) {
+    const Elf_Data *names = read_strings(elf, header->e_shstrndx);
 
-    if (elf_getshdrstrndx(elf, &names) < 0 || !read_table(elf_getscn(elf, names)))
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *name = gelf_getshdr(section, ret) ? elf_strptr(elf, names, ret->sh_name) : NULL;
-
-        if (name && streq(name, ".rodata"))
-            return ret->sh_offset <= INT64_MAX - MAX_CONSTANTS_BYTES - MIB;
-    }
+    for (Elf_Scn *section = NULL; names && (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, ret) && streq(string_at(names, ret->sh_name), ".rodata"))
+            return ret->sh_offset <= INT64_MAX - 2 * MAX_CONSTANTS_BYTES;
     return false;
 }
 
@@ -177,7 +181,7 @@ static int read_constants(Elf *elf, int fd, struct evidence *evidence) {
 
     if (!chunk)
         return -ENOMEM;
-    if (!find_constants(elf, &constants))
+    if (!find_constants(elf, &evidence->header, &constants))
         return 0;
 
     for (size_t done = 0; done < MIN(constants.sh_size, MAX_CONSTANTS_BYTES); done += SCAN_CHUNK_BYTES) {
