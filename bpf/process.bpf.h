@@ -9,6 +9,7 @@
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define FIRST_RETRY_NS 5000000ULL
 #define MAX_RETRY_DOUBLINGS 10
+#define WAIT_STATUS_SIGNAL 0x7f
 
 MAP(BPF_MAP_TYPE_LRU_HASH, 512, 0, struct file_key, struct interpreter) executables SEC(".maps");
 MAP(BPF_MAP_TYPE_LRU_HASH, 4096, 0, struct image_key, struct answer) answers SEC(".maps");
@@ -96,7 +97,6 @@ static __noinline void announce(struct task_struct *task, struct process_state *
         .parent_pid = pid_of(task->real_parent),
         .uid = (__u32)bpf_get_current_uid_gid(),
         .is_supported = process->php.is_supported,
-        .is_library = process->php.is_library,
     };
 
     out.event.flags = flags;
@@ -142,11 +142,7 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     process->pid = pid;
     process->run_ns = bpf_ktime_get_ns();
     process->php = *known;
-    process->php.symbols.executor_globals += bias;
-    process->php.symbols.sapi_globals += bias;
-    process->php.symbols.sapi_module += bias;
-    if (known->symbols.flf_functions)
-        process->php.symbols.flf_functions += bias;
+    php_symbols_relocate(&process->php.symbols, bias);
     process->php.code_address += bias;
     announce(task, process, flags);
     return ADOPTED;
@@ -162,7 +158,7 @@ static __always_inline bool is_readable(struct task_struct *task, struct process
     return true;
 }
 
-static __always_inline void forget(struct task_struct *task, __u16 flags) {
+static __always_inline void forget(struct task_struct *task, int wait_status) {
     struct process_state *process = state_of(task);
 
     if (!process)
@@ -175,7 +171,10 @@ static __always_inline void forget(struct task_struct *task, __u16 flags) {
         .status = process->request.status,
     };
 
-    out.event.flags = flags;
+    /* A server that leaves a request unfinished is as good as killed; for a job, failing is an outcome. */
+    if (wait_status & WAIT_STATUS_SIGNAL ||
+        (wait_status && process->server != SERVER_CLI && process->request.phase != PHASE_ENDING))
+        out.event.flags = EVENT_KILLED;
     publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
     bpf_task_storage_delete(&processes, task);
 }
@@ -189,7 +188,7 @@ int BPF_PROG(on_exec, struct task_struct *task) {
 
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task) {
-    forget(task, task->exit_code ? EVENT_KILLED : 0);
+    forget(task, task->exit_code);
     return 0;
 }
 

@@ -22,30 +22,20 @@ static __always_inline void request_end(struct process_state *process, __u64 now
 
 /* If the ring is full, the process stays outside any request and the next event tries again. */
 static __always_inline void request_begin(struct task_struct *task, struct process_state *process, struct head *head,
-                                          __u64 php_time, enum phase phase, __u64 now_ns) {
-    struct request_begin_event *out = &head->out;
-    bool is_debug = head->values[FIELD_DEBUG] != 0;
-
-    out->event = event_of(EVENT_REQUEST_BEGIN, process, now_ns);
-    out->event.request_ns = now_ns;
-    out->event.flags = phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE;
-    out->php_time = php_time;
-    out->uid = (__u32)bpf_get_current_uid_gid();
-    out->server = process->server;
-    out->title[0] = '\0';
-    if (process->server == SERVER_FPM && !process->is_title_sent)
-        target_read_string(out->title, sizeof(out->title), task->mm->arg_start);
-
-    if (publish(out, offsetof(struct request_begin_event, text) + at_most(head->text_bytes, MAX_HEAD_BYTES),
-                is_debug ? URGENT : CAN_WAIT) < 0)
-        return;
-
-    process->is_title_sent = true;
-    process->request = (struct request_state){
-        .seen_ns = now_ns,
-        .fingerprint = head->fingerprint,
-        .is_debug = is_debug,
+                                          const struct glance *glance, enum phase phase, __u64 now_ns) {
+    struct event stamp = {
+        .type = EVENT_REQUEST_BEGIN,
+        .flags = phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE,
+        .pid = process->pid,
+        .time_ns = now_ns,
+        .request_ns = now_ns,
     };
+    __u64 size = head_finish(head, process, &stamp, glance, bpf_get_current_uid_gid(), task->mm->arg_start);
+
+    if (publish(&head->out, size, head->values[FIELD_DEBUG] ? URGENT : CAN_WAIT) == 0) {
+        process->request = head_request_state(head, phase);
+        process->is_title_sent = true;
+    }
 }
 
 /* Until the end, 200 is only PHP's default. */
@@ -136,7 +126,7 @@ static __noinline void request_reconcile(struct task_struct *task, struct proces
             if (request->seen_ns)
                 request_end(process, now_ns, glance->php_time);
             if (has_head)
-                request_begin(task, process, head, glance->php_time, phase, now_ns);
+                request_begin(task, process, head, glance, phase, now_ns);
         }
     }
     if (!request->seen_ns)

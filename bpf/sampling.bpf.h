@@ -70,21 +70,27 @@ static __always_inline void sample_other_thread(struct task_struct *task) {
     }
 }
 
+static __always_inline bool is_debugged(const struct process_state *process) {
+    const __u64 *admitted_ns = process->request.is_debug ? bpf_map_lookup_elem(&debugged, &process->pid) : NULL;
+
+    return admitted_ns && *admitted_ns == process->request.seen_ns;
+}
+
+/* The cookie is the event's flags: EVENT_FAST for the debug timer, else 0. */
 SEC("perf_event")
 int on_tick(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct process_state *process;
+    struct process_state *process = state_of(task);
+    __u16 flags = bpf_get_attach_cookie(context);
 
+    if (flags & EVENT_FAST && !(process && is_debugged(process)))
+        return 0;
     if (task->pid != task->tgid) {
         sample_other_thread(task);
         return 0;
     }
-
-    process = state_of(task);
     if (!process) {
-        enum adoption adoption = adopt(task, 0);
-
-        if (adoption == NOT_OURS)
+        if (adopt(task, 0) == NOT_OURS)
             return 0;
         process = state_of(task);
     }
@@ -93,22 +99,8 @@ int on_tick(void *context) {
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_NO_STATE);
     } else if (is_readable(task, process)) {
-        sample(task, process, 0);
+        sample(task, process, flags);
     }
-    return 0;
-}
-
-SEC("perf_event")
-int on_fast_tick(void *context) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct process_state *process = state_of(task);
-    const __u64 *admitted_ns;
-
-    if (!process || !process->request.is_debug)
-        return 0;
-    admitted_ns = bpf_map_lookup_elem(&debugged, &process->pid);
-    if (admitted_ns && *admitted_ns == process->request.seen_ns && is_readable(task, process))
-        sample(task, process, EVENT_FAST);
     return 0;
 }
 

@@ -57,8 +57,7 @@ struct process_event {
     __u32 parent_pid;
     __u32 uid;
     __u8 is_supported;
-    __u8 is_library;
-    __u8 reserved[6];
+    __u8 reserved[7];
     char version[VERSION_BYTES];
 };
 
@@ -96,8 +95,14 @@ struct function_event {
     struct function_origin origin;
     __u64 opcache_restarts;    /* their number when the walk began */
     __u16 sizes[N_NAME_PARTS]; /* each part is padded with NULs to a multiple of 8 */
-    __u16 reserved;
-    char text[N_NAME_PARTS * MAX_NAME_BYTES + 8];
+    __u16 cut_hash;            /* tells names apart that differ only past the cut */
+    union {
+        char text[N_NAME_PARTS * MAX_NAME_BYTES + 8];
+        struct deferral {
+            struct php_layout layout;
+            struct opcache opcache;
+        } deferral;
+    };
 };
 
 #define FUNCTION_ID_UNKNOWN 0

@@ -38,6 +38,14 @@ struct interpreter {
     __u8 reserved[6];
 };
 
+static inline void php_symbols_relocate(struct php_symbols *symbols, __u64 bias) {
+    symbols->executor_globals += bias;
+    symbols->sapi_globals += bias;
+    symbols->sapi_module += bias;
+    if (symbols->flf_functions)
+        symbols->flf_functions += bias;
+}
+
 enum server {
     SERVER_UNKNOWN, /* not read yet */
     SERVER_CLI,

@@ -26,19 +26,29 @@ INLINE bool is_shared(const struct namer *namer, __u64 address) {
     return address - namer->opcache.start < namer->opcache.size_bytes;
 }
 
+#define RESTARTS_UNREADABLE (~0ULL)
+
+INLINE __u64 opcache_restarts(const struct opcache *opcache) {
+    __u64 restarts[3] = {0}; /* for lack of memory, for lack of keys, and by request */
+
+    if (!opcache->size_bytes || target_read(restarts, sizeof(restarts), opcache->restarts_address) < 0)
+        return RESTARTS_UNREADABLE;
+    return restarts[0] + restarts[1] + restarts[2];
+}
+
 /* Call before each walk. `stamp` gives the events their process and time. */
 INLINE void namer_begin(struct namer *namer, const struct process_state *process, const struct event *stamp) {
-    __u64 restarts[3] = {0}; /* for lack of memory, for lack of keys, and by request */
+    __u64 restarts = opcache_restarts(&process->opcache);
 
     namer->layout = process->php.layout;
     namer->opcache = process->opcache;
-    if (namer->opcache.size_bytes && target_read(restarts, sizeof(restarts), namer->opcache.restarts_address) < 0)
+    if (restarts == RESTARTS_UNREADABLE)
         namer->opcache.size_bytes = 0;
+    namer->shared_salt = mix(mix(settings.seed + settings.names_epoch, namer->opcache.id), restarts);
 
     namer->out.event = *stamp;
     namer->out.event.type = EVENT_FUNCTION;
-    namer->out.opcache_restarts = restarts[0] + restarts[1] + restarts[2];
-    namer->shared_salt = mix(mix(settings.seed + settings.names_epoch, namer->opcache.id), namer->out.opcache_restarts);
+    namer->out.opcache_restarts = restarts;
 }
 
 INLINE __u32 user_function_kind(const struct php_layout *layout, __u64 name, __u32 flags) {
@@ -121,6 +131,7 @@ SUBPROGRAM int function_read_part(struct namer *namer, __u32 part) {
         id = mix(id, U64_AT(text, i));
     if (whole_size > size) {
         id = mix(id, U64_AT(header, ZEND_STRING_HASH));
+        out->cut_hash += U64_AT(header, ZEND_STRING_HASH) % 65521;
         out->event.flags |= EVENT_TRUNCATED;
     }
 
@@ -145,7 +156,7 @@ SUBPROGRAM int function_read_names(struct namer *namer) {
     }
 
     namer->text_bytes = 0;
-    out->event.flags = 0;
+    out->event.flags = out->cut_hash = 0;
     out->id = mix(settings.seed, (__u64)origin->kind << 32 | origin->line_start);
     for (__u32 part = 0; part < N_NAME_PARTS; part++)
         if (function_read_part(namer, part) < 0)
@@ -161,7 +172,11 @@ INLINE __u64 function_defer(struct namer *namer) {
 
     out->event.flags = EVENT_DEFERRED;
     out->id = mix(mix(settings.seed ^ out->event.pid, out->event.time_ns), out->origin.address) | 1;
-    return publish_function(out, offsetof(struct function_event, text)) < 0 ? FUNCTION_ID_UNKNOWN : out->id;
+    out->deferral.layout = namer->layout;
+    out->deferral.opcache = namer->opcache;
+    if (publish_function(out, offsetof(struct function_event, text) + sizeof(out->deferral)) < 0)
+        return FUNCTION_ID_UNKNOWN;
+    return out->id;
 }
 
 /* The ID of the function whose origin was just read. */

@@ -4,7 +4,7 @@
 /* Reads a request's ID, method, URL and script from wherever its server keeps them. $_SERVER is no use:
  * PHP builds it only on demand. Of all other headers, only names are looked at. */
 
-#include "target.h"
+#include "engine.h"
 
 /* main/fastcgi.c: fcgi_request and fcgi_hash_bucket */
 #define FASTCGI_HAS_ENV 8288
@@ -309,4 +309,30 @@ SUBPROGRAM int head_read(struct head *head, const struct process_state *process)
     head->fingerprint = settings.seed;
     repeat((size + 7) / 8, head_fingerprint_step, head);
     return 0;
+}
+
+/* After head_read(): makes head->out a whole event, and returns its size. */
+INLINE __u64 head_finish(struct head *head, const struct process_state *process, const struct event *stamp,
+                         const struct glance *glance, __u32 uid, __u64 title_address) {
+    struct request_begin_event *out = &head->out;
+
+    out->event = *stamp;
+    out->php_time = glance->php_time;
+    out->uid = uid;
+    out->server = process->server;
+    out->title[0] = '\0';
+    if (process->server == SERVER_FPM && !process->is_title_sent)
+        target_read_string(out->title, sizeof(out->title), title_address);
+    return offsetof(struct request_begin_event, text) + at_most(head->text_bytes, MAX_HEAD_BYTES);
+}
+
+/* What to remember of the request that head->out announces. */
+INLINE struct request_state head_request_state(const struct head *head, enum phase phase) {
+    return (struct request_state){
+        .seen_ns = head->out.event.request_ns,
+        .php_time = head->out.php_time,
+        .fingerprint = head->fingerprint,
+        .phase = phase,
+        .is_debug = head->values[FIELD_DEBUG] != 0,
+    };
 }

@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/discovery.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <xxhash.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "capture/proc.h"
+#include "php/finder.h"
+
+#define MAX_REPORTS 1024
+#define MAX_SCOPE_PASSES 64
+#define MAX_SNAPSHOT_TRIES 3
+
+struct discovery {
+    struct kernel *kernel;
+    struct reader *reader;
+    struct sink sink;
+    struct php_finder *finder;
+    struct map reported; /* a set of files */
+    pid_t root;
+};
+
+static struct file_key file_key_of(const struct stat *file) {
+    return (struct file_key){file->st_ino, (__u64)file->st_size, file->st_mtim.tv_sec};
+}
+
+static struct interpreter interpreter_of(const struct php_binary *binary, uint64_t bias) {
+    struct interpreter php = {.is_supported = binary->verdict == PHP_SUPPORTED};
+
+    snprintf(php.version, sizeof(php.version), "%s", binary->version);
+    if (!php.is_supported)
+        return php;
+
+    php.layout = *binary->layout;
+    php.code_address = binary->code_address;
+    php.symbols = binary->symbols;
+    php_symbols_relocate(&php.symbols, bias);
+    return php;
+}
+
+static void report_once(struct discovery *discovery, const struct php_process *found) {
+    struct file_key file = file_key_of(&found->file);
+    uint64_t key = XXH3_64bits(&file, sizeof(file));
+    const struct php_binary *binary = &found->binary;
+
+    if (map_get(&discovery->reported, key) || discovery->reported.size >= MAX_REPORTS ||
+        map_put(&discovery->reported, key, discovery) < 0)
+        return;
+    if (binary->verdict == PHP_SUPPORTED)
+        log_debug("found PHP %s in %s", binary->version, found->path);
+    else
+        log_warning("not profiling %s (PHP %s): %s", found->path, binary->version[0] ? binary->version : "of unknown version",
+                    binary->reason);
+}
+
+/* Events held back until we know that the process stood still while we read it. */
+static int hold_event(void *context, const struct event *event, size_t size) {
+    static const uint64_t padding;
+
+    buffer_add(context, &size, sizeof(size));
+    buffer_add(context, event, size);
+    return buffer_add(context, &padding, -size % sizeof(padding));
+}
+
+static void release_events(const struct discovery *discovery, const struct buffer *held, bool names_only) {
+    for (size_t at = 0, size; held->error == 0 && at < held->size; at += sizeof(size) + roundup(size, sizeof(size))) {
+        const struct event *event = (const void *)(held->data + at + sizeof(size));
+
+        memcpy(&size, held->data + at, sizeof(size));
+        if (!names_only || event->type == EVENT_FUNCTION)
+            discovery->sink.take(discovery->sink.context, event, size);
+    }
+}
+
+/* A sleeping process causes no event, so its request and stack are read from here. -EAGAIN if it stirred. */
+static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found, bool may_read) {
+    CLEANUP(buffer_done) struct buffer held = {0};
+    struct process_state process = {.pid = (__u32)pid, .is_announced = true, .run_ns = monotonic_ns()};
+    struct process_event announcement = {.event = {EVENT_PROCESS, 0, process.pid, process.run_ns}};
+    struct memory memory = memory_of_process(pid);
+    struct proc_status before, after;
+    struct proc_stat stat;
+    int r;
+
+    if (proc_read_status(pid, &before) < 0 || proc_read_stat(pid, &stat) < 0)
+        return -ESRCH;
+    process.php = interpreter_of(&found->binary, found->load_bias);
+    process.php.is_library = !found->is_executable;
+    if (found->is_executable && process.php.is_supported && stat.start_code != process.php.code_address + found->load_bias)
+        return -ESRCH; /* it runs another program by now */
+    process.php.code_address = stat.start_code;
+
+    announcement.run_ns = process.run_ns;
+    announcement.parent_pid = (__u32)stat.parent;
+    announcement.uid = stat.task.uid = before.uid;
+    announcement.is_supported = process.php.is_supported;
+    memcpy(announcement.version, process.php.version, sizeof(announcement.version));
+    hold_event(&held, &announcement.event, sizeof(announcement));
+
+    if (may_read && process.php.is_supported && stat.state != 'R')
+        reader_snapshot(discovery->reader, &memory, &stat.task, monotonic_ns(), &process, (struct sink){hold_event, &held});
+
+    r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, pidfd, &process);
+    if (r >= 0 && process.request.seen_ns &&
+        (proc_read_stat(pid, &stat) < 0 || stat.state == 'R' || proc_read_status(pid, &after) < 0 ||
+         after.n_switches != before.n_switches)) {
+        kernel_remove_process(discovery->kernel, pidfd);
+        r = -EAGAIN;
+    }
+
+    /* The reader will not send those names again. */
+    release_events(discovery, &held, r < 0);
+    return r;
+}
+
+/* Returns 1 if the kernel did not know the process, or had PHP at the wrong address. */
+static int attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found) {
+    struct interpreter php = interpreter_of(&found->binary, found->load_bias);
+    struct process_state known;
+    int r = -EAGAIN;
+
+    report_once(discovery, found);
+    if (kernel_get_process(discovery->kernel, pidfd, &known) == 0) {
+        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0)
+            return 0;
+        kernel_remove_process(discovery->kernel, pidfd);
+    }
+    for (int i = 0; i <= MAX_SNAPSHOT_TRIES && r == -EAGAIN; i++)
+        r = try_attach(discovery, pid, pidfd, found, i < MAX_SNAPSHOT_TRIES);
+    return r < 0 ? r : 1;
+}
+
+static void add_executable(struct discovery *discovery, const struct file_key *file, const struct php_binary *binary) {
+    struct interpreter php = interpreter_of(binary, 0);
+    int r = kernel_add_executable(discovery->kernel, file, &php);
+
+    if (r < 0)
+        log_warning("cannot register PHP %s with the kernel: %s", binary->version, strerror(-r));
+}
+
+void discovery_add_file(struct discovery *discovery, const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct php_binary binary;
+    struct stat file;
+
+    /* One that is not supported is left to be found, and reported, if it does run. */
+    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && php_binary_inspect(fd, &binary) >= 0 &&
+        binary.verdict == PHP_SUPPORTED) {
+        struct file_key key = file_key_of(&file);
+
+        add_executable(discovery, &key, &binary);
+    }
+}
+
+/* Overlayfs may give stat() an inode number of its own. */
+static bool is_same_file(const struct file_key *key, const struct stat *file) {
+    return key->size_bytes == (__u64)file->st_size && key->mtime_sec == file->st_mtim.tv_sec;
+}
+
+/* A "no" is remembered for good, so it must be about the image that was asked about. */
+static bool has_image(pid_t pid, const struct image_key *image) {
+    struct proc_status status;
+    struct stat file;
+
+    return proc_stat_executable(pid, &file) == 0 && is_same_file(&image->file, &file) &&
+           proc_read_status(pid, &status) == 0 && status.code_bytes / MIB >= image->code_mib;
+}
+
+bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
+    pid_t pid = (pid_t)question->event.pid;
+    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+    bool had_image = has_image(pid, &question->image);
+    struct php_process found;
+
+    if (pidfd < 0 || php_finder_examine(discovery->finder, pid, &found) < 0)
+        return false;
+    if (found.binary.verdict == PHP_NOT_PHP) {
+        if (had_image && has_image(pid, &question->image))
+            kernel_answer(discovery->kernel, &question->image, false);
+        return false;
+    }
+
+    if (found.is_executable && is_same_file(&question->image.file, &found.file))
+        add_executable(discovery, &question->image.file, &found.binary);
+    kernel_answer(discovery->kernel, &question->image, true);
+    return attach(discovery, pid, pidfd, &found) > 0 && !found.is_executable;
+}
+
+static bool is_in_scope(const struct discovery *discovery, int pidfd) {
+    return !discovery->root || kernel_is_in_scope(discovery->kernel, pidfd);
+}
+
+int discovery_scan(struct discovery *discovery) {
+    AUTO_FREE pid_t *pids = NULL;
+    size_t n_pids;
+    int r = proc_list(&pids, &n_pids);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < n_pids; i++) {
+        AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
+        struct process_state known;
+        struct php_process found;
+
+        if (pidfd < 0 || !is_in_scope(discovery, pidfd) || kernel_get_process(discovery->kernel, pidfd, &known) == 0 ||
+            php_finder_examine(discovery->finder, pids[i], &found) < 0 || found.binary.verdict == PHP_NOT_PHP)
+            continue;
+        if (found.is_executable) {
+            struct file_key file = file_key_of(&found.file);
+
+            add_executable(discovery, &file, &found.binary);
+        }
+        attach(discovery, pids[i], pidfd, &found);
+    }
+    return 0;
+}
+
+/* Marks the children of what is marked, and returns how many were new. The kernel marks those forked later. */
+static int widen_scope(struct discovery *discovery) {
+    AUTO_FREE pid_t *pids = NULL;
+    size_t n_pids;
+    int n_new = 0, r = proc_list(&pids, &n_pids);
+
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < n_pids; i++) {
+        AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
+        AUTO_CLOSE int parent_pidfd = -EBADF;
+        struct proc_stat stat;
+
+        if (pidfd < 0 || proc_read_stat(pids[i], &stat) < 0)
+            continue;
+        parent_pidfd = pidfd_open(stat.parent, 0);
+        if (parent_pidfd >= 0 && is_in_scope(discovery, parent_pidfd))
+            n_new += kernel_add_to_scope(discovery->kernel, pidfd) == 0;
+    }
+    return n_new;
+}
+
+static int set_scope(struct discovery *discovery, struct error *error) {
+    AUTO_CLOSE int pidfd = pidfd_open(discovery->root, 0);
+    int r = pidfd < 0 ? -errno : 0;
+
+    if (r == -EINVAL || r == -ENOENT)
+        return error_set(error, r, "%d is a thread, not a process; give -p the ID of its process", discovery->root);
+    if (r == -ESRCH)
+        return error_set(error, r, "there is no process %d", discovery->root);
+
+    kernel_settings(discovery->kernel)->has_scope = true;
+    if (r >= 0)
+        r = kernel_add_to_scope(discovery->kernel, pidfd);
+    for (int pass = 0; r >= 0 && pass < MAX_SCOPE_PASSES; pass++) {
+        r = widen_scope(discovery);
+        if (r == 0)
+            break;
+    }
+    return r < 0 ? error_set(error, r, "cannot follow process %d: %s", discovery->root, strerror(-r)) : 0;
+}
+
+int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink, pid_t root,
+                  struct discovery **ret, struct error *error) {
+    CLEANUP(discovery_freep) struct discovery *discovery = malloc(sizeof(*discovery));
+    int r;
+
+    if (!discovery)
+        return -ENOMEM;
+    *discovery = (struct discovery){.kernel = kernel, .reader = reader, .sink = sink, .root = root};
+
+    r = php_finder_new(&discovery->finder);
+    if (r >= 0 && root)
+        r = set_scope(discovery, error);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(discovery);
+    return 0;
+}
+
+void discovery_free(struct discovery *discovery) {
+    if (!discovery)
+        return;
+    php_finder_freep(&discovery->finder);
+    map_done(&discovery->reported, NULL);
+    free(discovery);
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Tells the kernel programs which files and processes are PHP. */
+
+#include "capture/kernel.h"
+#include "capture/reader.h"
+
+struct discovery;
+
+/* With a `root`, only that process and its descendants are ever looked at. The sink gets the events that
+ * the kernel would have sent, had it watched each process from its start. */
+int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink, pid_t root,
+                  struct discovery **ret, struct error *error);
+void discovery_free(struct discovery *discovery);
+DEFINE_CLEANUP(struct discovery *, discovery_free)
+
+/* Looks at every process that is not yet known. */
+int discovery_scan(struct discovery *discovery);
+
+/* True if the answer was a server that may have forked workers meanwhile, which only a scan will find. */
+bool discovery_answer(struct discovery *discovery, const struct question_event *question);
+
+/* If the file is PHP, a process that runs it from now on is covered from its first instruction. */
+void discovery_add_file(struct discovery *discovery, const char *path);

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "flashlamp.skel.h"
+#include "host/preflight.h"
+
+/* A busy CPU writes about 100 kB a second at the default rate. */
+#define RING_BYTES_PER_CPU (64 * KIB)
+#define MIN_RING_BYTES (4 * MIB)
+#define MAX_RING_BYTES (32 * MIB)
+#define WAKE_FRACTION 8
+
+struct kernel {
+    struct flashlamp_bpf *bpf;
+    struct ring_buffer *ring;
+    struct sink sink;
+    uint64_t *per_cpu_values;
+    size_t n_cpus;
+    size_t n_muted;
+    int stats_fd;
+};
+
+PRINTF_FORMAT(2, 0) static int log_libbpf(enum libbpf_print_level level, const char *format, va_list args) {
+    AUTO_FREE char *text = NULL;
+
+    if (level == LIBBPF_DEBUG || vasprintf(&text, format, args) < 0)
+        return 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (line[0])
+            log_debug("%s", line);
+    return 0;
+}
+
+static int take_event(void *context, void *data, size_t size) {
+    const struct kernel *kernel = context;
+
+    return kernel->sink.take(kernel->sink.context, data, size);
+}
+
+static size_t ring_bytes_for(size_t n_cpus) {
+    size_t bytes = MIN_RING_BYTES;
+
+    while (bytes < n_cpus * RING_BYTES_PER_CPU && bytes < MAX_RING_BYTES)
+        bytes *= 2;
+    return bytes;
+}
+
+static int load(struct kernel *kernel, struct error *error) {
+    size_t ring_bytes = ring_bytes_for((size_t)sysconf(_SC_NPROCESSORS_ONLN));
+    struct kernel_settings *settings;
+    struct stat pid_namespace;
+    int r;
+
+    kernel->bpf = flashlamp_bpf__open();
+    if (!kernel->bpf)
+        return preflight_explain("open the BPF programs", -errno, error);
+
+    settings = kernel_settings(kernel);
+    if (stat("/proc/self/ns/pid", &pid_namespace) < 0)
+        return preflight_explain("read /proc/self/ns/pid", -errno, error);
+    if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
+        return preflight_explain("get a random seed", -errno, error);
+    settings->pid_namespace = (__u32)pid_namespace.st_ino;
+    settings->wake_bytes = ring_bytes / WAKE_FRACTION;
+
+    bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);
+    r = bpf_map__set_max_entries(kernel->bpf->maps.events, (__u32)ring_bytes);
+    if (r >= 0)
+        r = flashlamp_bpf__load(kernel->bpf);
+    return r < 0 ? preflight_explain("load the BPF programs", r, error) : 0;
+}
+
+int kernel_new(struct sink sink, struct kernel **ret, struct error *error) {
+    CLEANUP(kernel_freep) struct kernel *kernel = calloc(1, sizeof(*kernel));
+    int r;
+
+    if (!kernel)
+        return -ENOMEM;
+    kernel->sink = sink;
+    kernel->stats_fd = -EBADF;
+    libbpf_set_print(log_libbpf);
+
+    r = libbpf_num_possible_cpus();
+    if (r < 0)
+        return preflight_explain("count the CPUs", r, error);
+    kernel->n_cpus = (size_t)r;
+    kernel->per_cpu_values = calloc(kernel->n_cpus, sizeof(*kernel->per_cpu_values));
+    if (!kernel->per_cpu_values)
+        return -ENOMEM;
+
+    r = load(kernel, error);
+    if (r < 0)
+        return r;
+
+    kernel->ring = ring_buffer__new(kernel_ring_fd(kernel), take_event, kernel, NULL);
+    if (!kernel->ring)
+        return preflight_explain("map the ring buffer", -errno, error);
+
+    r = flashlamp_bpf__attach(kernel->bpf);
+    if (r < 0)
+        return preflight_explain("attach to the kernel's tracepoints", r, error);
+
+    *ret = TAKE_PTR(kernel);
+    return 0;
+}
+
+void kernel_free(struct kernel *kernel) {
+    if (!kernel)
+        return;
+    ring_buffer__free(kernel->ring);
+    flashlamp_bpf__destroy(kernel->bpf);
+    closep(&kernel->stats_fd);
+    free(kernel->per_cpu_values);
+    free(kernel);
+}
+
+struct kernel_settings *kernel_settings(struct kernel *kernel) {
+    return &kernel->bpf->bss->settings;
+}
+
+int kernel_set_waits(struct kernel *kernel, bool on, struct error *error) {
+    struct bpf_link **link = &kernel->bpf->links.on_wakeup;
+
+    if (on && !*link) {
+        *link = bpf_program__attach(kernel->bpf->progs.on_wakeup);
+        if (!*link)
+            return preflight_explain("attach to the scheduler's tracepoints", -errno, error);
+    } else if (!on) {
+        bpf_link__destroy(TAKE_PTR(*link));
+    }
+    kernel_settings(kernel)->walk_waits = on;
+    return 0;
+}
+
+void kernel_stop(struct kernel *kernel) {
+    kernel_settings(kernel)->is_on = false;
+    flashlamp_bpf__detach(kernel->bpf);
+}
+
+int kernel_tick_program_fd(const struct kernel *kernel) {
+    return bpf_program__fd(kernel->bpf->progs.on_tick);
+}
+
+int kernel_ring_fd(const struct kernel *kernel) {
+    return bpf_map__fd(kernel->bpf->maps.events);
+}
+
+int kernel_drain(struct kernel *kernel) {
+    int r;
+
+    __atomic_store_n(&kernel->bpf->bss->is_agent_woken, false, __ATOMIC_SEQ_CST);
+    r = ring_buffer__consume(kernel->ring);
+    return r < 0 ? r : 0;
+}
+
+int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct interpreter *php) {
+    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.executables), file, php, BPF_ANY);
+}
+
+void kernel_answer(struct kernel *kernel, const struct image_key *image, bool is_php) {
+    int fd = bpf_map__fd(kernel->bpf->maps.answers);
+
+    /* Each process that loads PHP as a library has it at its own address, and needs a look of its own. */
+    if (is_php)
+        bpf_map_delete_elem(fd, image);
+    else
+        bpf_map_update_elem(fd, image, &(struct answer){.ask_again_ns = ANSWER_NOT_PHP}, BPF_ANY);
+}
+
+int kernel_add_to_scope(struct kernel *kernel, int pidfd) {
+    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.scope), &pidfd, &(__u32){0}, BPF_NOEXIST);
+}
+
+bool kernel_is_in_scope(const struct kernel *kernel, int pidfd) {
+    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.scope), &pidfd, &(__u32){0}) == 0;
+}
+
+int kernel_get_process(const struct kernel *kernel, int pidfd, struct process_state *ret) {
+    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd, ret);
+}
+
+int kernel_add_process(struct kernel *kernel, int pidfd, const struct process_state *process) {
+    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd, process, BPF_NOEXIST);
+}
+
+void kernel_remove_process(struct kernel *kernel, int pidfd) {
+    bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd);
+}
+
+int kernel_find_process(const struct kernel *kernel, pid_t pid, struct process_state *ret) {
+    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+
+    return pidfd < 0 || kernel_get_process(kernel, pidfd, ret) < 0 ? -ESRCH : 0;
+}
+
+int kernel_set_debugged(struct kernel *kernel, uint32_t pid, uint64_t request_ns) {
+    int fd = bpf_map__fd(kernel->bpf->maps.debugged);
+
+    return request_ns ? bpf_map_update_elem(fd, &pid, &request_ns, BPF_ANY) : bpf_map_delete_elem(fd, &pid);
+}
+
+void kernel_set_muted(struct kernel *kernel, uint32_t pid, bool muted) {
+    int fd = bpf_map__fd(kernel->bpf->maps.muted);
+
+    /* If the map is full, the agent goes on dropping that process's events itself. */
+    if (muted)
+        kernel->n_muted += bpf_map_update_elem(fd, &pid, &(__u32){0}, BPF_NOEXIST) == 0;
+    else
+        kernel->n_muted -= bpf_map_delete_elem(fd, &pid) == 0;
+    kernel_settings(kernel)->has_muted = kernel->n_muted > 0;
+}
+
+void kernel_add_counters(const struct kernel *kernel, uint64_t counters[static N_COUNTERS]) {
+    static const __u32 kept_in_kernel[] = {COUNTER_SAMPLES_TAKEN, COUNTER_LOST_RING_FULL, COUNTER_LOST_NO_STATE,
+                                           COUNTER_EVENTS_DROPPED};
+    int fd = bpf_map__fd(kernel->bpf->maps.counters);
+
+    for (size_t i = 0; i < ARRAY_SIZE(kept_in_kernel); i++)
+        if (bpf_map_lookup_elem(fd, &kept_in_kernel[i], kernel->per_cpu_values) == 0)
+            for (size_t cpu = 0; cpu < kernel->n_cpus; cpu++)
+                counters[kept_in_kernel[i]] += kernel->per_cpu_values[cpu];
+}
+
+int kernel_measure_cost(struct kernel *kernel, bool on) {
+    AUTO_CLOSE int previous_fd = TAKE_FD(kernel->stats_fd);
+
+    if (on)
+        kernel->stats_fd = previous_fd >= 0 ? TAKE_FD(previous_fd) : bpf_enable_stats(BPF_STATS_RUN_TIME);
+    return on && kernel->stats_fd < 0 ? kernel->stats_fd : 0;
+}
+
+uint64_t kernel_run_ns(const struct kernel *kernel) {
+    struct bpf_program *program;
+    uint64_t total_ns = 0;
+
+    bpf_object__for_each_program(program, kernel->bpf->obj) {
+        struct bpf_prog_info info = {0};
+        __u32 size = sizeof(info);
+
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            total_ns += info.run_time_ns;
+    }
+    return total_ns;
+}

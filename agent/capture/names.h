@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The names behind the function IDs in stacks, as Excimer writes them. */
+
+#include "base/map.h"
+#include "events.h"
+#include "profile/profile.h"
+
+/* A zeroed table is empty. The kernel sends a name once, so nothing can be forgotten singly: a full table
+ * is set aside, the kernel is told to send everything again, and the table before that is dropped. */
+struct names {
+    struct map current;
+    struct map previous;
+    size_t current_bytes;
+    uint64_t generation; /* of the profile that remembered function IDs belong to */
+};
+
+void names_done(struct names *names);
+
+/* Returns 1 if the kernel must now send every name again, which is also the remedy for -ENOMEM. */
+int names_add(struct names *names, const struct function_event *event, size_t size);
+
+/* Returns a function of `profile`; -ENOENT for an ID that has no name. */
+int names_function(struct names *names, uint64_t id, struct profile *profile);
+
+/* Call when names_function() is about to get another profile. */
+void names_change_profile(struct names *names);

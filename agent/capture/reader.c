@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/reader.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/macro.h"
+
+/* With no count of opcache's restarts to go by, a name is trusted only while it is this fresh. */
+#define MAX_BLIND_DELAY_NS (100 * NS_PER_MS)
+#define STRING_CHUNK_BYTES 256
+
+/* Like a BPF program, the shared code finds these without being handed them. */
+static struct {
+    const struct kernel_settings *shared_settings;
+    const struct memory *memory;
+    struct sink sink;
+} current;
+
+static long target_read(void *to, size_t size, uint64_t address) {
+    int r = current.memory->read(current.memory, to, size, address);
+
+    if (r < 0)
+        memset(to, 0, size);
+    return r;
+}
+
+static long target_read_string(void *to, size_t size, uint64_t address) {
+    char *string = to;
+
+    /* Aligned chunks, so that no read reaches into a page that the string does not. */
+    for (size_t done = 0, n; done < size; done += n) {
+        n = MIN(size - done, STRING_CHUNK_BYTES - (address + done) % STRING_CHUNK_BYTES);
+        if (target_read(string + done, n, address + done) < 0) {
+            string[0] = '\0';
+            return -EFAULT;
+        }
+        if (memchr(string + done, '\0', n))
+            return (long)strlen(string) + 1;
+    }
+    if (size > 0)
+        string[size - 1] = '\0';
+    return (long)size;
+}
+
+static long publish_function(const struct function_event *event, size_t size) {
+    /* What we cannot read from here, nobody can. */
+    return event->event.flags & EVENT_DEFERRED ? -EFAULT : current.sink.take(current.sink.context, &event->event, size);
+}
+
+#define settings (*current.shared_settings)
+#define repeat(n, step, context)                                                     \
+    do {                                                                             \
+        __typeof__(context) on_stack = (context);                                    \
+        for (__u32 i_ = 0, n_ = (n); i_ < n_ && step(i_, &on_stack) == STEP_AGAIN;) \
+            i_++;                                                                    \
+    } while (0)
+#define SUBPROGRAM static
+#define FORGET(variable) ((void)0)
+#define CACHE_ENTRIES 1024
+
+#include "bpf/zend/engine.h"
+#include "bpf/zend/head.h"
+#include "bpf/zend/walk.h"
+
+#undef settings
+
+struct reader {
+    const struct kernel_settings *settings;
+    struct walk walk;
+    struct head head;
+};
+
+static int read_process(const struct memory *memory, void *to, size_t size, uint64_t address) {
+    struct iovec local = {to, size}, remote = {(void *)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+
+    return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0) == (ssize_t)size ? 0 : -EFAULT;
+}
+
+struct memory memory_of_process(pid_t pid) {
+    return (struct memory){.read = read_process, .pid = pid};
+}
+
+int reader_new(const struct kernel_settings *settings, struct reader **ret) {
+    struct reader *reader = calloc(1, sizeof(*reader));
+
+    if (!reader)
+        return -ENOMEM;
+    reader->settings = settings;
+    *ret = reader;
+    return 0;
+}
+
+void reader_free(struct reader *reader) {
+    free(reader);
+}
+
+static void enter(const struct reader *reader, const struct memory *memory, struct sink sink) {
+    current.shared_settings = reader->settings;
+    current.memory = memory;
+    current.sink = sink;
+}
+
+int reader_walk(struct reader *reader, const struct memory *memory, const struct process_state *process,
+                const struct event *stamp, uint64_t leaf, struct sink sink) {
+    struct walk *walk = &reader->walk;
+
+    enter(reader, memory, sink);
+    walk->out.event = *stamp;
+    return sink.take(sink.context, &walk->out.event, walk_stack(walk, process, leaf, 0));
+}
+
+int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
+                    uint64_t now_ns, struct process_state *process, struct sink sink) {
+    struct event stamp = {.pid = process->pid, .time_ns = now_ns, .request_ns = now_ns};
+    struct head *head = &reader->head;
+    struct glance glance = {0};
+    enum phase phase;
+    int r;
+
+    enter(reader, memory, sink);
+    head->environment_start = task->environment_start;
+    head->environment_end = task->environment_end;
+    if (engine_glance(&process->php, &glance) < 0)
+        return 0;
+    phase = engine_phase(&process->php, &glance);
+    if (phase == PHASE_IDLE || !engine_verify(process) || head_read(head, process) < 0)
+        return 0;
+
+    stamp.type = EVENT_REQUEST_BEGIN;
+    stamp.flags = EVENT_APPROXIMATE;
+    r = sink.take(sink.context, &head->out.event, head_finish(head, process, &stamp, &glance, task->uid, task->title_address));
+    if (r < 0)
+        return r;
+    process->request = head_request_state(head, phase);
+    process->is_title_sent = true;
+    if (!reader->settings->walk_waits)
+        return 0;
+
+    stamp.type = EVENT_WAIT_BEGIN;
+    stamp.flags = 0;
+    process->waiting_since_ns = now_ns;
+    return reader_walk(reader, memory, process, &stamp, glance.leaf, sink);
+}
+
+/* A string that outlives the request changes only when opcache restarts. */
+static bool is_permanent(uint64_t string) {
+    const uint32_t wanted = ZEND_STRING_INTERNED | ZEND_STRING_PERMANENT;
+
+    return !string || (read_u32(string + ZEND_GC_TYPE_INFO) & wanted) == wanted;
+}
+
+int reader_resolve(struct reader *reader, const struct memory *memory, const struct function_event *deferred,
+                   uint64_t now_ns, struct sink sink) {
+    const struct process_state process = {.php.layout = deferred->deferral.layout, .opcache = deferred->deferral.opcache};
+    struct namer *namer = &reader->walk.namer;
+    struct function_event *out = &namer->out;
+    size_t size;
+
+    enter(reader, memory, sink);
+    namer_begin(namer, &process, &deferred->event);
+    out->origin = deferred->origin;
+    if (out->origin.kind == FUNCTION_NONE &&
+        (!is_shared(namer, out->origin.address) || function_read_origin(namer, out->origin.address) != ORIGIN_READ))
+        return -ESTALE;
+    if (out->origin.kind == FUNCTION_NONE || function_read_names(namer) < 0)
+        return -ESTALE;
+    for (enum name_part part = 0; part < N_NAME_PARTS; part++)
+        if (!is_permanent(out->origin.strings[part]))
+            return -ESTALE;
+
+    /* Counted after the reads, so that a restart during them shows too. */
+    if (process.opcache.size_bytes ? opcache_restarts(&process.opcache) != deferred->opcache_restarts
+                                   : now_ns - deferred->event.time_ns > MAX_BLIND_DELAY_NS)
+        return -ESTALE;
+
+    size = offsetof(struct function_event, text) + namer->text_bytes;
+    out->id = deferred->id;
+    return sink.take(sink.context, &out->event, size);
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The kernel's walker (bpf/zend/), run in user space: for a process that is asleep and so causes no event,
+ * and for names on pages that the kernel programs could not fault in. */
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/cleanup.h"
+#include "capture/sink.h"
+#include "settings.h"
+
+struct memory {
+    /* All of it, or a negative errno. */
+    int (*read)(const struct memory *memory, void *to, size_t size, uint64_t address);
+    pid_t pid;
+    void *context;
+};
+
+struct memory memory_of_process(pid_t pid);
+
+/* What the kernel programs would take from the task. */
+struct task_facts {
+    uint64_t title_address;
+    uint64_t environment_start;
+    uint64_t environment_end;
+    uid_t uid;
+};
+
+struct reader;
+
+/* `settings` is borrowed. Only one thread may use readers. */
+int reader_new(const struct kernel_settings *settings, struct reader **ret);
+void reader_free(struct reader *reader);
+DEFINE_CLEANUP(struct reader *, reader_free)
+
+/* Sends the stack under `leaf` as an event like `stamp`, after the names in it that are new. */
+int reader_walk(struct reader *reader, const struct memory *memory, const struct process_state *process,
+                const struct event *stamp, uint64_t leaf, struct sink sink);
+
+/* If the process is inside a request, sends that request's beginning and, with settings->walk_waits, a wait
+ * that starts at `now_ns`. Updates `process` to match. */
+int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
+                    uint64_t now_ns, struct process_state *process, struct sink sink);
+
+/* Sends the names of an EVENT_DEFERRED function, if it is certain that they are still what they were. */
+int reader_resolve(struct reader *reader, const struct memory *memory, const struct function_event *deferred,
+                   uint64_t now_ns, struct sink sink);

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/timeline.h"
+
+#include <xxhash.h>
+
+#include "base/array.h"
+#include "base/macro.h"
+#include "base/map.h"
+
+#define MIN_SPANS 32 /* so few are always allowed */
+#define REUSED_SPANS 64
+#define FIRST_BLOCK_SPANS 8
+#define MIN_BLOCKS 4 /* order between this many parts survives */
+
+void timeline_done(struct timeline *timeline) {
+    free(timeline->spans);
+    *timeline = (struct timeline){0};
+}
+
+void timeline_clear(struct timeline *timeline) {
+    if (timeline->capacity > REUSED_SPANS)
+        timeline_done(timeline);
+    else
+        *timeline = (struct timeline){.spans = timeline->spans, .capacity = timeline->capacity};
+}
+
+static size_t span_bytes(const struct profile *profile, const struct span *span) {
+    size_t n_frames;
+
+    profile_stack(profile, span->stack, &n_frames);
+    return sizeof(*span) + n_frames * sizeof(struct frame);
+}
+
+/* Within each block, spans of one stack become one. No stack gains or loses any time. */
+static int merge_equal_stacks(struct timeline *timeline, size_t block_spans) {
+    struct map latest = {0}; /* from a stack to its span */
+    struct span *out = timeline->spans, *block_start = out;
+    int r = 0;
+
+    for (size_t i = 0; i < timeline->n_spans; i++) {
+        struct span span = timeline->spans[i], *same = map_get(&latest, span.stack);
+
+        if (i % block_spans == 0)
+            block_start = out;
+        if (same && same >= block_start) {
+            weight_add(&same->weight, &span.weight);
+            continue;
+        }
+        *out = span;
+        if (map_put(&latest, span.stack, out++) < 0)
+            r = -ENOMEM;
+    }
+    timeline->n_spans = (size_t)(out - timeline->spans);
+    map_done(&latest, NULL);
+    return r;
+}
+
+enum kind {
+    KIND_CPU,
+    KIND_BLOCKED,
+    KIND_RUNNABLE,
+    N_KINDS,
+};
+
+static enum kind kind_of(const struct profile *profile, const struct span *span) {
+    size_t n_frames;
+    const struct frame *leaf = profile_stack(profile, span->stack, &n_frames);
+
+    if (span->weight.cpu_ns > 0)
+        return KIND_CPU;
+    return (int)profile_function(profile, leaf->function)->name == profile_find_string(profile, FRAME_BLOCKED)
+               ? KIND_BLOCKED
+               : KIND_RUNNABLE;
+}
+
+/* Neighbours of one kind become one span, with either's stack by a draw weighted by time: as if we had
+ * sampled half as often, so no stack gains on average. */
+static void merge_pairs(struct timeline *timeline, const struct profile *profile) {
+    struct span *single[N_KINDS] = {0}, *out = timeline->spans;
+
+    for (size_t i = 0; i < timeline->n_spans; i++) {
+        struct span span = timeline->spans[i];
+        enum kind kind = kind_of(profile, &span);
+        struct span *first = TAKE_PTR(single[kind]);
+
+        if (!first) {
+            *out = span;
+            single[kind] = out++;
+            continue;
+        }
+        weight_add(&first->weight, &span.weight);
+        if (XXH3_64bits_withSeed(&span.offset_ns, sizeof(span.offset_ns), i) % MAX(first->weight.wall_ns, 1) < span.weight.wall_ns)
+            first->stack = span.stack;
+    }
+    timeline->n_spans = (size_t)(out - timeline->spans);
+}
+
+static void coarsen(struct timeline *timeline, const struct profile *profile) {
+    size_t wanted = timeline->n_spans * 2 / 3;
+
+    for (size_t block = FIRST_BLOCK_SPANS; timeline->n_spans > wanted && block * MIN_BLOCKS <= timeline->n_spans; block *= 4)
+        if (merge_equal_stacks(timeline, block) < 0)
+            break;
+    if (timeline->n_spans > wanted)
+        merge_pairs(timeline, profile);
+
+    timeline->is_coarsened = true;
+    timeline->bytes = 0;
+    for (size_t i = 0; i < timeline->n_spans; i++)
+        timeline->bytes += span_bytes(profile, &timeline->spans[i]);
+}
+
+int timeline_add(struct timeline *timeline, const struct profile *profile, struct span span, size_t max_bytes) {
+    if (timeline->n_spans > 0) {
+        struct span *last = &timeline->spans[timeline->n_spans - 1];
+
+        if (last->stack == span.stack) {
+            weight_add(&last->weight, &span.weight);
+            return 0;
+        }
+        span.offset_ns = MAX(span.offset_ns, last->offset_ns);
+    }
+
+    if (timeline->n_spans >= TIMELINE_MAX_SPANS || (timeline->n_spans >= MIN_SPANS && timeline->bytes >= max_bytes))
+        coarsen(timeline, profile);
+    if (ARRAY_RESERVE(timeline->spans, timeline->capacity, timeline->n_spans + 1) < 0)
+        return -ENOMEM;
+    timeline->spans[timeline->n_spans++] = span;
+    timeline->bytes += span_bytes(profile, &span);
+    return 0;
+}
+
+int timeline_move(struct timeline *timeline, struct profile_copier *copier) {
+    for (size_t i = 0; i < timeline->n_spans; i++) {
+        int stack = profile_copy_stack(copier, timeline->spans[i].stack);
+
+        if (stack < 0)
+            return stack;
+        timeline->spans[i].stack = (uint32_t)stack;
+    }
+    return 0;
+}
+
+void timeline_give(struct timeline *timeline, struct request_record *record) {
+    if (timeline->n_spans == 0)
+        return;
+    record->spans = timeline->spans;
+    record->n_spans = timeline->n_spans;
+    record->flags |= timeline->is_coarsened ? REQUEST_COARSENED : 0;
+    *timeline = (struct timeline){0};
+}
