@@ -49,11 +49,13 @@ enum urgency {
 };
 
 static __always_inline long ring_write(void *event, __u64 size, enum urgency urgency) {
-    if (urgency == CAN_WAIT && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes && !is_agent_woken) {
+    if (urgency == CAN_WAIT && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes &&
+        !is_agent_woken) {
         urgency = URGENT;
         is_agent_woken = true;
     }
-    if (bpf_ringbuf_output(&events, event, size, urgency == URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+    if (bpf_ringbuf_output(&events, event, size,
+                           urgency == URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
         return 0;
 
     is_agent_woken = false; /* the wake-up was lost with the event */
@@ -78,8 +80,10 @@ static __always_inline long publish_sample(void *event, __u64 size) {
     return r;
 }
 
-static __always_inline struct event event_of(enum event_type type, const struct process_state *process, __u64 now_ns) {
-    return (struct event){.type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
+static __always_inline struct event event_of(enum event_type type, const struct process_state *process,
+                                             __u64 now_ns) {
+    return (struct event){
+        .type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
 }
 
 #define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))

@@ -64,7 +64,8 @@ static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
 }
 
 static __always_inline void ask_agent(struct task_struct *task, const struct image_key *image) {
-    struct question_event question = {.event = {.type = EVENT_QUESTION, .pid = pid_of(task)}, .image = *image};
+    struct question_event question = {.event = {.type = EVENT_QUESTION, .pid = pid_of(task)},
+                                      .image = *image};
 
     if (question.event.pid)
         publish(&question, sizeof(question), URGENT);
@@ -116,7 +117,8 @@ enum adoption {
 static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     struct mm_struct *mm = task->mm;
 
-    if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !mm || !mm->start_code || !is_in_scope(task))
+    if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !mm || !mm->start_code ||
+        !is_in_scope(task))
         return NOT_OURS;
 
     struct image_key image = image_key_of(mm);
@@ -133,7 +135,8 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     if (!pid)
         return NOT_OURS;
 
-    struct process_state *process = bpf_task_storage_get(&processes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct process_state *process =
+        bpf_task_storage_get(&processes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     __u64 bias = mm->start_code - known->code_address;
 
     if (!process)
@@ -148,7 +151,8 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     return ADOPTED;
 }
 
-/* May we read this process's memory now? Between its exec and our hearing of it, that is another program's. */
+/* May we read this process's memory now? Between its exec and our hearing of it, that is another program's.
+ */
 static __always_inline bool is_readable(struct task_struct *task, struct process_state *process) {
     if (!settings.is_on || !process->php.is_supported || task->mm->start_code != process->php.code_address ||
         (settings.has_muted && bpf_map_lookup_elem(&muted, &process->pid)))
@@ -207,7 +211,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
         return 0;
     }
 
-    struct process_state *copy = bpf_task_storage_get(&processes, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct process_state *copy =
+        bpf_task_storage_get(&processes, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
     if (!copy)
         return 0;

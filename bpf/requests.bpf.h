@@ -21,8 +21,9 @@ static __always_inline void request_end(struct process_state *process, __u64 now
 }
 
 /* If the ring is full, the process stays outside any request and the next event tries again. */
-static __always_inline void request_begin(struct task_struct *task, struct process_state *process, struct head *head,
-                                          const struct glance *glance, enum phase phase, __u64 now_ns) {
+static __always_inline void request_begin(struct task_struct *task, struct process_state *process,
+                                          struct head *head, const struct glance *glance, enum phase phase,
+                                          __u64 now_ns) {
     struct event stamp = {
         .type = EVENT_REQUEST_BEGIN,
         .flags = phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE,
@@ -76,8 +77,9 @@ enum sameness {
 };
 
 /* Is PHP, which is inside a request, still in the one that we know? */
-static __always_inline enum sameness compare_request(const struct request_state *request, const struct glance *glance,
-                                                     enum phase phase, enum context context) {
+static __always_inline enum sameness compare_request(const struct request_state *request,
+                                                     const struct glance *glance, enum phase phase,
+                                                     enum context context) {
     if (!request->seen_ns || phase < request->phase)
         return DIFFERENT;
     if (request->php_time)
@@ -139,15 +141,16 @@ static __noinline void request_reconcile(struct task_struct *task, struct proces
 }
 
 /* Brings process->request up to date, and returns the leaf frame. */
-static __always_inline __u64 observe(struct task_struct *task, struct process_state *process, enum context context,
-                                     __u64 now_ns) {
+static __always_inline __u64 observe(struct task_struct *task, struct process_state *process,
+                                     enum context context, __u64 now_ns) {
     struct glance glance = {0};
 
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
 
     /* The usual case: PHP code is running, and PHP's own start time is the one that we know. */
-    if (context != CONTEXT_TIMER && glance.leaf && glance.php_time && glance.php_time == process->request.php_time) {
+    if (context != CONTEXT_TIMER && glance.leaf && glance.php_time &&
+        glance.php_time == process->request.php_time) {
         if (context == CONTEXT_TICK)
             request_read_outcome(process, PHASE_RUNNING);
     } else {

@@ -55,7 +55,8 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
 
     walk->out.event = event_of(EVENT_TICK, process, now_ns);
     walk->out.event.flags = flags;
-    publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)), sizeof(walk->out)));
+    publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)),
+                                       sizeof(walk->out)));
 }
 
 /* A library's own thread, such as a resolver. Its time is the process's, but the PHP stack is not its own. */
@@ -71,7 +72,8 @@ static __always_inline void sample_other_thread(struct task_struct *task) {
 }
 
 static __always_inline bool is_debugged(const struct process_state *process) {
-    const __u64 *admitted_ns = process->request.is_debug ? bpf_map_lookup_elem(&debugged, &process->pid) : NULL;
+    const __u64 *admitted_ns =
+        process->request.is_debug ? bpf_map_lookup_elem(&debugged, &process->pid) : NULL;
 
     return admitted_ns && *admitted_ns == process->request.seen_ns;
 }

@@ -12,8 +12,8 @@
 #define MAX_WALK_DEBT_NS 100000000ULL
 #define THINNING 16
 
-static __always_inline void wait_begin(struct task_struct *task, struct process_state *process, bool is_preempted,
-                                       __u64 now_ns) {
+static __always_inline void wait_begin(struct task_struct *task, struct process_state *process,
+                                       bool is_preempted, __u64 now_ns) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
     __u64 leaf = observe(task, process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
     __u64 debt_until_ns = process->walk_debt_until_ns > now_ns ? process->walk_debt_until_ns : now_ns;
@@ -33,7 +33,8 @@ static __always_inline void wait_begin(struct task_struct *task, struct process_
     }
 
     process->woken_ns = is_preempted ? now_ns : 0;
-    process->waiting_since_ns = publish_sample(&walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
+    process->waiting_since_ns =
+        publish_sample(&walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
 }
 
 static __always_inline void wait_end(struct process_state *process, __u64 now_ns) {

@@ -25,16 +25,16 @@ enum event_type {
 };
 
 enum event_flag {
-    EVENT_TRUNCATED = 1 << 0,   /* stack: deeper than MAX_STACK_DEPTH. Function: a name was cut */
-    EVENT_FAST = 1 << 1,        /* tick: from the debug timer */
-    EVENT_PREEMPTED = 1 << 2,   /* wait: runnable from the start */
-    EVENT_THINNED = 1 << 3,     /* wait: not walked */
-    EVENT_DEFERRED = 1 << 4,    /* function: its names could not be read; `origin` says where they are */
-    EVENT_APPROXIMATE = 1 << 5, /* request: it had begun some time before we saw it */
-    EVENT_KILLED = 1 << 6,      /* request: its process died */
-    EVENT_FORKED = 1 << 7,      /* process: a copy of its parent */
-    EVENT_EXECED = 1 << 8,      /* process: seen from its first instruction */
-    EVENT_MISMATCH = 1 << 9,    /* process: its memory does not fit its layout */
+    EVENT_TRUNCATED = 1 << 0,     /* stack: deeper than MAX_STACK_DEPTH. Function: a name was cut */
+    EVENT_FAST = 1 << 1,          /* tick: from the debug timer */
+    EVENT_PREEMPTED = 1 << 2,     /* wait: runnable from the start */
+    EVENT_THINNED = 1 << 3,       /* wait: not walked */
+    EVENT_DEFERRED = 1 << 4,      /* function: its names could not be read; `origin` says where they are */
+    EVENT_APPROXIMATE = 1 << 5,   /* request: it had begun some time before we saw it */
+    EVENT_KILLED = 1 << 6,        /* request: its process died */
+    EVENT_FORKED = 1 << 7,        /* process: a copy of its parent */
+    EVENT_EXECED = 1 << 8,        /* process: seen from its first instruction */
+    EVENT_MISMATCH = 1 << 9,      /* process: its memory does not fit its layout */
     EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
 };
 
@@ -166,5 +166,6 @@ _Static_assert(sizeof(struct process_event) == 64, "no hidden padding");
 _Static_assert(sizeof(struct function_origin) == 64, "no hidden padding");
 _Static_assert(__builtin_offsetof(struct function_event, text) == 112, "text is hashed in aligned words");
 _Static_assert(sizeof(struct stack_event) == 24 + 12 * MAX_STACK_DEPTH, "no hidden padding");
-_Static_assert(__builtin_offsetof(struct request_begin_event, text) == 120, "text is hashed in aligned words");
+_Static_assert(__builtin_offsetof(struct request_begin_event, text) == 120,
+               "text is hashed in aligned words");
 _Static_assert(sizeof(struct request_end_event) == 48, "no hidden padding");

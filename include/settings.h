@@ -29,7 +29,7 @@ struct kernel_settings {
     __u8 has_scope;
     __u8 has_muted;
     __u8 walk_waits;
-    
+
     struct field_names fields[N_FIELDS];
 };
 

@@ -54,7 +54,8 @@ static bool has_trigger(const char *value, const char *triggers, struct slice *r
 
         found = found || list_has(triggers, name);
         if (skip_prefix(value, "token") == value + name.size)
-            *ret_token = name.size < size ? (struct slice){value + name.size + 1, size - name.size - 1} : (struct slice){0};
+            *ret_token = name.size < size ? (struct slice){value + name.size + 1, size - name.size - 1}
+                                          : (struct slice){0};
 
         value += size;
         if (*value == ';')
@@ -64,16 +65,18 @@ static bool has_trigger(const char *value, const char *triggers, struct slice *r
     return found;
 }
 
-enum debug_verdict admission_debug(struct admission *admission, const struct debug_options *options, const char *value,
-                                   const char *pool, unsigned n_running, uint64_t now_ns) {
+enum debug_verdict admission_debug(struct admission *admission, const struct debug_options *options,
+                                   const char *value, const char *pool, unsigned n_running, uint64_t now_ns) {
     struct slice token = {0};
 
-    if (!options->header || !value[0] || (options->pools && !list_has(options->pools, (struct slice){pool, strlen(pool)})))
+    if (!options->header || !value[0] ||
+        (options->pools && !list_has(options->pools, (struct slice){pool, strlen(pool)})))
         return DEBUG_NOT_ASKED;
-    if (!has_trigger(value, options->triggers ? options->triggers : "", &token) && strcasecmp(options->header, WIKIMEDIA_HEADER) == 0)
+    if (!has_trigger(value, options->triggers ? options->triggers : "", &token) &&
+        strcasecmp(options->header, WIKIMEDIA_HEADER) == 0)
         return DEBUG_NOT_ASKED;
-    if (options->token &&
-        (token.size == 0 || token.size != strlen(options->token) || CRYPTO_memcmp(token.start, options->token, token.size) != 0))
+    if (options->token && (token.size == 0 || token.size != strlen(options->token) ||
+                           CRYPTO_memcmp(token.start, options->token, token.size) != 0))
         return DEBUG_REFUSED;
 
     turn_minute(admission, now_ns);
@@ -83,7 +86,8 @@ enum debug_verdict admission_debug(struct admission *admission, const struct deb
     return DEBUG_ADMITTED;
 }
 
-bool admission_keep(struct admission *admission, unsigned max_per_minute, const char *endpoint, uint64_t now_ns) {
+bool admission_keep(struct admission *admission, unsigned max_per_minute, const char *endpoint,
+                    uint64_t now_ns) {
     uint64_t key = XXH3_64bits(endpoint, strlen(endpoint));
     unsigned *n_kept;
 

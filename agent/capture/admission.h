@@ -26,8 +26,9 @@ enum debug_verdict {
 };
 
 /* `value` is the header's, "" if there is none. `n_running` is the number of debug requests in flight. */
-enum debug_verdict admission_debug(struct admission *admission, const struct debug_options *options, const char *value,
-                                   const char *pool, unsigned n_running, uint64_t now_ns);
+enum debug_verdict admission_debug(struct admission *admission, const struct debug_options *options,
+                                   const char *value, const char *pool, unsigned n_running, uint64_t now_ns);
 
 /* May one more slow or failed request of this endpoint keep its timeline? */
-bool admission_keep(struct admission *admission, unsigned max_per_minute, const char *endpoint, uint64_t now_ns);
+bool admission_keep(struct admission *admission, unsigned max_per_minute, const char *endpoint,
+                    uint64_t now_ns);

@@ -58,7 +58,23 @@ struct capture_stats {
     unsigned n_supported;          /* PHP processes now, by what we can do with them */
     unsigned n_unsupported;
     unsigned n_excluded;
-    unsigned n_in_flight; /* requests */
+    unsigned n_in_flight;      /* requests */
+    uint64_t n_seen_supported; /* PHP processes since the start */
+    uint64_t n_seen_unsupported;
+};
+
+struct busy_request {
+    struct request_record record; /* its identity; the times are not up to date */
+    uint64_t age_ns;
+    bool is_older;     /* it began before we saw it, and PHP does not know when */
+    const char *state; /* "running", "runnable" or "blocked" */
+    int stack;         /* the latest; negative if there is none yet */
+};
+
+struct busy_list {
+    const struct profile *profile; /* good until the capture is next used */
+    struct busy_request *requests; /* the caller's to free */
+    size_t n_requests;
 };
 
 struct capture;
@@ -83,3 +99,9 @@ bool capture_window_is_due(const struct capture *capture);
 int capture_take_window(struct capture *capture, bool last, struct window **ret);
 
 void capture_stats(struct capture *capture, struct capture_stats *ret);
+
+/* The requests in flight at this moment. */
+int capture_list_busy(struct capture *capture, struct busy_list *ret);
+
+/* If the file is PHP, a process that runs it from now on is covered from its first instruction. */
+void capture_expect_file(struct capture *capture, const char *path);

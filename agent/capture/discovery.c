@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "capture/proc.h"
+#include "host/proc.h"
 #include "php/finder.h"
 
 #define MAX_REPORTS 1024
@@ -55,8 +55,8 @@ static void report_once(struct discovery *discovery, const struct php_process *f
     if (binary->verdict == PHP_SUPPORTED)
         log_debug("found PHP %s in %s", binary->version, found->path);
     else
-        log_warning("not profiling %s (PHP %s): %s", found->path, binary->version[0] ? binary->version : "of unknown version",
-                    binary->reason);
+        log_warning("not profiling %s (PHP %s): %s", found->path,
+                    binary->version[0] ? binary->version : "of unknown version", binary->reason);
 }
 
 /* Events held back until we know that the process stood still while we read it. */
@@ -69,7 +69,8 @@ static int hold_event(void *context, const struct event *event, size_t size) {
 }
 
 static void release_events(const struct discovery *discovery, const struct buffer *held, bool names_only) {
-    for (size_t at = 0, size; held->error == 0 && at < held->size; at += sizeof(size) + roundup(size, sizeof(size))) {
+    for (size_t at = 0, size; held->error == 0 && at < held->size;
+         at += sizeof(size) + roundup(size, sizeof(size))) {
         const struct event *event = (const void *)(held->data + at + sizeof(size));
 
         memcpy(&size, held->data + at, sizeof(size));
@@ -79,36 +80,41 @@ static void release_events(const struct discovery *discovery, const struct buffe
 }
 
 /* A sleeping process causes no event, so its request and stack are read from here. -EAGAIN if it stirred. */
-static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found, bool may_read) {
+static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found,
+                      bool may_read) {
     CLEANUP(buffer_done) struct buffer held = {0};
     struct process_state process = {.pid = (__u32)pid, .is_announced = true, .run_ns = monotonic_ns()};
     struct process_event announcement = {.event = {EVENT_PROCESS, 0, process.pid, process.run_ns}};
     struct memory memory = memory_of_process(pid);
+    AUTO_CLOSE int proc_fd = proc_open(pid);
     struct proc_status before, after;
     struct proc_stat stat;
     int r;
 
-    if (proc_read_status(pid, &before) < 0 || proc_read_stat(pid, &stat) < 0)
+    if (proc_fd < 0 || proc_read_status(proc_fd, &before) < 0 || proc_read_stat(proc_fd, &stat) < 0)
         return -ESRCH;
     process.php = interpreter_of(&found->binary, found->load_bias);
     process.php.is_library = !found->is_executable;
-    if (found->is_executable && process.php.is_supported && stat.start_code != process.php.code_address + found->load_bias)
+    if (found->is_executable && process.php.is_supported &&
+        stat.start_code != process.php.code_address + found->load_bias)
         return -ESRCH; /* it runs another program by now */
     process.php.code_address = stat.start_code;
 
     announcement.run_ns = process.run_ns;
     announcement.parent_pid = (__u32)stat.parent;
-    announcement.uid = stat.task.uid = before.uid;
+    announcement.uid = before.uid;
     announcement.is_supported = process.php.is_supported;
     memcpy(announcement.version, process.php.version, sizeof(announcement.version));
     hold_event(&held, &announcement.event, sizeof(announcement));
 
     if (may_read && process.php.is_supported && stat.state != 'R')
-        reader_snapshot(discovery->reader, &memory, &stat.task, monotonic_ns(), &process, (struct sink){hold_event, &held});
+        reader_snapshot(discovery->reader, &memory,
+                        &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},
+                        monotonic_ns(), &process, (struct sink){hold_event, &held});
 
     r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, pidfd, &process);
     if (r >= 0 && process.request.seen_ns &&
-        (proc_read_stat(pid, &stat) < 0 || stat.state == 'R' || proc_read_status(pid, &after) < 0 ||
+        (proc_read_stat(proc_fd, &stat) < 0 || stat.state == 'R' || proc_read_status(proc_fd, &after) < 0 ||
          after.n_switches != before.n_switches)) {
         kernel_remove_process(discovery->kernel, pidfd);
         r = -EAGAIN;
@@ -136,7 +142,8 @@ static int attach(struct discovery *discovery, pid_t pid, int pidfd, const struc
     return r < 0 ? r : 1;
 }
 
-static void add_executable(struct discovery *discovery, const struct file_key *file, const struct php_binary *binary) {
+static void add_executable(struct discovery *discovery, const struct file_key *file,
+                           const struct php_binary *binary) {
     struct interpreter php = interpreter_of(binary, 0);
     int r = kernel_add_executable(discovery->kernel, file, &php);
 
@@ -165,11 +172,12 @@ static bool is_same_file(const struct file_key *key, const struct stat *file) {
 
 /* A "no" is remembered for good, so it must be about the image that was asked about. */
 static bool has_image(pid_t pid, const struct image_key *image) {
+    AUTO_CLOSE int proc_fd = proc_open(pid);
     struct proc_status status;
     struct stat file;
 
-    return proc_stat_executable(pid, &file) == 0 && is_same_file(&image->file, &file) &&
-           proc_read_status(pid, &status) == 0 && status.code_bytes / MIB >= image->code_mib;
+    return proc_fd >= 0 && fstatat(proc_fd, "exe", &file, 0) == 0 && is_same_file(&image->file, &file) &&
+           proc_read_status(proc_fd, &status) == 0 && status.code_bytes / MIB >= image->code_mib;
 }
 
 bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
@@ -208,7 +216,8 @@ int discovery_scan(struct discovery *discovery) {
         struct process_state known;
         struct php_process found;
 
-        if (pidfd < 0 || !is_in_scope(discovery, pidfd) || kernel_get_process(discovery->kernel, pidfd, &known) == 0 ||
+        if (pidfd < 0 || !is_in_scope(discovery, pidfd) ||
+            kernel_get_process(discovery->kernel, pidfd, &known) == 0 ||
             php_finder_examine(discovery->finder, pids[i], &found) < 0 || found.binary.verdict == PHP_NOT_PHP)
             continue;
         if (found.is_executable) {
@@ -221,7 +230,8 @@ int discovery_scan(struct discovery *discovery) {
     return 0;
 }
 
-/* Marks the children of what is marked, and returns how many were new. The kernel marks those forked later. */
+/* Marks the children of what is marked, and returns how many were new. The kernel marks those forked later.
+ */
 static int widen_scope(struct discovery *discovery) {
     AUTO_FREE pid_t *pids = NULL;
     size_t n_pids;
@@ -231,13 +241,9 @@ static int widen_scope(struct discovery *discovery) {
         return r;
     for (size_t i = 0; i < n_pids; i++) {
         AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
-        AUTO_CLOSE int parent_pidfd = -EBADF;
-        struct proc_stat stat;
+        AUTO_CLOSE int parent_pidfd = pidfd_open(proc_parent(pids[i]), 0);
 
-        if (pidfd < 0 || proc_read_stat(pids[i], &stat) < 0)
-            continue;
-        parent_pidfd = pidfd_open(stat.parent, 0);
-        if (parent_pidfd >= 0 && is_in_scope(discovery, parent_pidfd))
+        if (pidfd >= 0 && parent_pidfd >= 0 && is_in_scope(discovery, parent_pidfd))
             n_new += kernel_add_to_scope(discovery->kernel, pidfd) == 0;
     }
     return n_new;
@@ -248,7 +254,8 @@ static int set_scope(struct discovery *discovery, struct error *error) {
     int r = pidfd < 0 ? -errno : 0;
 
     if (r == -EINVAL || r == -ENOENT)
-        return error_set(error, r, "%d is a thread, not a process; give -p the ID of its process", discovery->root);
+        return error_set(error, r, "%d is a thread, not a process; give -p the ID of its process",
+                         discovery->root);
     if (r == -ESRCH)
         return error_set(error, r, "there is no process %d", discovery->root);
 

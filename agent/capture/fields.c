@@ -38,7 +38,8 @@ static struct pattern pattern_of(const char *name) {
 
     /* FCGI_HASH_FUNC in main/fastcgi.h. Every variable's name is long enough for it. */
     if (n > 3)
-        pattern.fastcgi_hash = ((__u32)name[3] << 2) + ((__u32)name[n - 2] << 4) + ((__u32)name[n - 1] << 2) + n;
+        pattern.fastcgi_hash =
+            ((__u32)name[3] << 2) + ((__u32)name[n - 2] << 4) + ((__u32)name[n - 1] << 2) + n;
     return pattern;
 }
 
@@ -64,8 +65,10 @@ static bool is_header_name(const char *name) {
 
 int fields_configure(struct kernel_settings *settings, const char *debug_header, struct error *error) {
     if (debug_header && !is_header_name(debug_header))
-        return error_set(error, -EINVAL, "the debug header '%s' is not a header's name: use 3 to %zu letters, digits and dashes",
-                         debug_header, MAX_HEADER_NAME_BYTES);
+        return error_set(
+            error, -EINVAL,
+            "the debug header '%s' is not a header's name: use 3 to %zu letters, digits and dashes",
+            debug_header, MAX_HEADER_NAME_BYTES);
 
     for (enum field field = 0; field < N_FIELDS; field++) {
         const char *header = field == FIELD_DEBUG ? debug_header : known_fields[field].header;
@@ -107,7 +110,8 @@ static const char *trace_id_of(const char *traceparent, char scratch[static TRAC
     return scratch;
 }
 
-const char *fields_request_id(const char *const fields[static N_FIELDS], char scratch[static TRACE_ID_BYTES + 1]) {
+const char *fields_request_id(const char *const fields[static N_FIELDS],
+                              char scratch[static TRACE_ID_BYTES + 1]) {
     if (fields[FIELD_REQUEST_ID][0])
         return fields[FIELD_REQUEST_ID];
     if (fields[FIELD_UNIQUE_ID][0])

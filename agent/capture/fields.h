@@ -17,4 +17,5 @@ int fields_configure(struct kernel_settings *settings, const char *debug_header,
 int fields_split(const struct request_begin_event *event, size_t size, const char *ret[static N_FIELDS]);
 
 /* The ID that the client or its proxy chose, or NULL. It may lie in `scratch`. */
-const char *fields_request_id(const char *const fields[static N_FIELDS], char scratch[static TRACE_ID_BYTES + 1]);
+const char *fields_request_id(const char *const fields[static N_FIELDS],
+                              char scratch[static TRACE_ID_BYTES + 1]);

@@ -29,7 +29,8 @@ void names_change_profile(struct names *names) {
     names->generation++;
 }
 
-static int split_parts(const struct function_event *event, size_t size, struct part ret[static N_NAME_PARTS]) {
+static int split_parts(const struct function_event *event, size_t size,
+                       struct part ret[static N_NAME_PARTS]) {
     size_t at = offsetof(struct function_event, text);
 
     for (enum name_part part = 0; part < N_NAME_PARTS; part++) {
@@ -57,7 +58,8 @@ static void add_name_part(struct buffer *out, struct part part) {
     add_escaped(out, (struct part){bytes, part.size});
 }
 
-static void add_name(struct buffer *out, const struct function_event *event, const struct part parts[static N_NAME_PARTS]) {
+static void add_name(struct buffer *out, const struct function_event *event,
+                     const struct part parts[static N_NAME_PARTS]) {
     if (event->origin.kind == FUNCTION_CLOSURE) {
         buffer_add_string(out, "{closure:");
         add_name_part(out, parts[PART_FILE]);

@@ -46,15 +46,16 @@ static long target_read_string(void *to, size_t size, uint64_t address) {
 
 static long publish_function(const struct function_event *event, size_t size) {
     /* What we cannot read from here, nobody can. */
-    return event->event.flags & EVENT_DEFERRED ? -EFAULT : current.sink.take(current.sink.context, &event->event, size);
+    return event->event.flags & EVENT_DEFERRED ? -EFAULT
+                                               : current.sink.take(current.sink.context, &event->event, size);
 }
 
 #define settings (*current.shared_settings)
-#define repeat(n, step, context)                                                     \
-    do {                                                                             \
-        __typeof__(context) on_stack = (context);                                    \
+#define repeat(n, step, context)                                                    \
+    do {                                                                            \
+        __typeof__(context) on_stack = (context);                                   \
         for (__u32 i_ = 0, n_ = (n); i_ < n_ && step(i_, &on_stack) == STEP_AGAIN;) \
-            i_++;                                                                    \
+            i_++;                                                                   \
     } while (0)
 #define SUBPROGRAM static
 #define FORGET(variable) ((void)0)
@@ -130,7 +131,8 @@ int reader_snapshot(struct reader *reader, const struct memory *memory, const st
 
     stamp.type = EVENT_REQUEST_BEGIN;
     stamp.flags = EVENT_APPROXIMATE;
-    r = sink.take(sink.context, &head->out.event, head_finish(head, process, &stamp, &glance, task->uid, task->title_address));
+    r = sink.take(sink.context, &head->out.event,
+                  head_finish(head, process, &stamp, &glance, task->uid, task->title_address));
     if (r < 0)
         return r;
     process->request = head_request_state(head, phase);
@@ -153,7 +155,8 @@ static bool is_permanent(uint64_t string) {
 
 int reader_resolve(struct reader *reader, const struct memory *memory, const struct function_event *deferred,
                    uint64_t now_ns, struct sink sink) {
-    const struct process_state process = {.php.layout = deferred->deferral.layout, .opcache = deferred->deferral.opcache};
+    const struct process_state process = {.php.layout = deferred->deferral.layout,
+                                          .opcache = deferred->deferral.opcache};
     struct namer *namer = &reader->walk.namer;
     struct function_event *out = &namer->out;
     size_t size;
@@ -162,7 +165,8 @@ int reader_resolve(struct reader *reader, const struct memory *memory, const str
     namer_begin(namer, &process, &deferred->event);
     out->origin = deferred->origin;
     if (out->origin.kind == FUNCTION_NONE &&
-        (!is_shared(namer, out->origin.address) || function_read_origin(namer, out->origin.address) != ORIGIN_READ))
+        (!is_shared(namer, out->origin.address) ||
+         function_read_origin(namer, out->origin.address) != ORIGIN_READ))
         return -ESTALE;
     if (out->origin.kind == FUNCTION_NONE || function_read_names(namer) < 0)
         return -ESTALE;

@@ -60,7 +60,8 @@ int ticker_new(int program_fd, uint64_t cookie, uint64_t period_ns, struct ticke
     if (!ticker)
         return -ENOMEM;
 
-    *ticker = (struct ticker){.program_fd = program_fd, .cookie = cookie, .period_ns = period_ns, .n_cpus = n_cpus};
+    *ticker =
+        (struct ticker){.program_fd = program_fd, .cookie = cookie, .period_ns = period_ns, .n_cpus = n_cpus};
     for (int cpu = 0; cpu < n_cpus; cpu++)
         ticker->timers[cpu] = (struct cpu_timer){.event_fd = -EBADF, .link_fd = -EBADF};
 
@@ -96,7 +97,7 @@ void ticker_set_period(struct ticker *ticker, uint64_t period_ns) {
 }
 
 void ticker_invalidate(struct ticker *ticker, uint64_t cpu) {
-    if (cpu < (uint64_t)ticker->n_cpus)
+    if (ticker && cpu < (uint64_t)ticker->n_cpus)
         ticker->timers[cpu].is_valid = false;
 }
 

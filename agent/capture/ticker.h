@@ -19,6 +19,7 @@ DEFINE_CLEANUP(struct ticker *, ticker_free)
 void ticker_run(struct ticker *ticker, bool on);
 void ticker_set_period(struct ticker *ticker, uint64_t period_ns);
 
-/* A CPU has gone offline or come online; ticker_repair() then opens its timer anew. */
+/* A CPU has gone offline or come online; ticker_repair() then opens its timer anew.
+ * `ticker` may be NULL. */
 void ticker_invalidate(struct ticker *ticker, uint64_t cpu);
 int ticker_repair(struct ticker *ticker);

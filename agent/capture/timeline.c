@@ -89,7 +89,8 @@ static void merge_pairs(struct timeline *timeline, const struct profile *profile
             continue;
         }
         weight_add(&first->weight, &span.weight);
-        if (XXH3_64bits_withSeed(&span.offset_ns, sizeof(span.offset_ns), i) % MAX(first->weight.wall_ns, 1) < span.weight.wall_ns)
+        if (XXH3_64bits_withSeed(&span.offset_ns, sizeof(span.offset_ns), i) % MAX(first->weight.wall_ns, 1) <
+            span.weight.wall_ns)
             first->stack = span.stack;
     }
     timeline->n_spans = (size_t)(out - timeline->spans);
@@ -98,7 +99,8 @@ static void merge_pairs(struct timeline *timeline, const struct profile *profile
 static void coarsen(struct timeline *timeline, const struct profile *profile) {
     size_t wanted = timeline->n_spans * 2 / 3;
 
-    for (size_t block = FIRST_BLOCK_SPANS; timeline->n_spans > wanted && block * MIN_BLOCKS <= timeline->n_spans; block *= 4)
+    for (size_t block = FIRST_BLOCK_SPANS;
+         timeline->n_spans > wanted && block * MIN_BLOCKS <= timeline->n_spans; block *= 4)
         if (merge_equal_stacks(timeline, block) < 0)
             break;
     if (timeline->n_spans > wanted)
@@ -110,7 +112,8 @@ static void coarsen(struct timeline *timeline, const struct profile *profile) {
         timeline->bytes += span_bytes(profile, &timeline->spans[i]);
 }
 
-int timeline_add(struct timeline *timeline, const struct profile *profile, struct span span, size_t max_bytes) {
+int timeline_add(struct timeline *timeline, const struct profile *profile, struct span span,
+                 size_t max_bytes) {
     if (timeline->n_spans > 0) {
         struct span *last = &timeline->spans[timeline->n_spans - 1];
 
@@ -121,7 +124,8 @@ int timeline_add(struct timeline *timeline, const struct profile *profile, struc
         span.offset_ns = MAX(span.offset_ns, last->offset_ns);
     }
 
-    if (timeline->n_spans >= TIMELINE_MAX_SPANS || (timeline->n_spans >= MIN_SPANS && timeline->bytes >= max_bytes))
+    if (timeline->n_spans >= TIMELINE_MAX_SPANS ||
+        (timeline->n_spans >= MIN_SPANS && timeline->bytes >= max_bytes))
         coarsen(timeline, profile);
     if (ARRAY_RESERVE(timeline->spans, timeline->capacity, timeline->n_spans + 1) < 0)
         return -ENOMEM;

@@ -21,7 +21,8 @@ void timeline_done(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);
 
 /* The span's stack is in `profile`. Coarsens first if the timeline takes `max_bytes` or more. */
-int timeline_add(struct timeline *timeline, const struct profile *profile, struct span span, size_t max_bytes);
+int timeline_add(struct timeline *timeline, const struct profile *profile, struct span span,
+                 size_t max_bytes);
 
 /* Moves its stacks to the next window's profile. */
 int timeline_move(struct timeline *timeline, struct profile_copier *copier);

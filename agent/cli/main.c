@@ -12,7 +12,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
-    {"record", NULL, "Profile the host, a process tree or a command, into a file"},
+    {"record", command_record, "Profile the host, a process tree or a command, into a file"},
     {"report", command_report, "Merge, filter, compare and convert saved profiles"},
 };
 

@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/parse.h"
 
 #define MAX_GENERATIONS 4096
+#define MAX_FILE_BYTES MIB /* status lists every group */
 
 int proc_open(pid_t pid) {
     char path[32];
@@ -20,32 +23,94 @@ int proc_open(pid_t pid) {
     return fd;
 }
 
-int proc_read_stat(int proc_fd, enum proc_stat_field field, uint64_t *ret) {
+static int read_text(int proc_fd, const char *name, struct buffer *out) {
+    int r = file_read_all(proc_fd, name, MAX_FILE_BYTES, out);
+
+    return r == -ENOENT ? -ESRCH : r;
+}
+
+int proc_read_stat(int proc_fd, struct proc_stat *ret) {
+    /* As proc(5) numbers them. */
+    enum {
+        STATE = 3,
+        PARENT = 4,
+        START_CODE = 26,
+        ARG_START = 48,
+        ENV_START = 50,
+        ENV_END = 51
+    };
     CLEANUP(buffer_done) struct buffer line = {0};
-    const char *cursor;
-    int r;
+    uint64_t values[ENV_END + 1] = {0};
+    char *name_end, *cursor;
+    int r = read_text(proc_fd, "stat", &line);
 
-    r = file_read_all(proc_fd, "stat", 4 * KIB, &line);
     if (r < 0)
-        return r == -ENOENT ? -ESRCH : r;
+        return r;
 
-    cursor = strrchr(line.data, ')'); /* the end of field 2, which may hold anything */
-    for (unsigned i = 2; cursor && i < field; i++)
-        cursor = strchr(cursor + 1, ' ');
-    if (!cursor)
+    name_end = strrchr(line.data, ')'); /* the name may hold anything */
+    if (!name_end || strlen(name_end) < sizeof(") S"))
         return -EBADMSG;
-    *ret = strtoull(cursor, NULL, 10);
+    cursor = name_end + strlen(") S");
+    for (size_t i = STATE + 1; i < ARRAY_SIZE(values); i++)
+        values[i] = strtoull(cursor, &cursor, 10);
+
+    *ret = (struct proc_stat){name_end[2],       (pid_t)values[PARENT], values[START_CODE],
+                              values[ARG_START], values[ENV_START],     values[ENV_END]};
     return 0;
 }
 
-bool proc_descends_from(pid_t pid, pid_t root) {
-    for (int i = 0; i < MAX_GENERATIONS && pid > 0 && pid != root; i++) {
-        AUTO_CLOSE int fd = proc_open(pid);
-        uint64_t parent;
+static uint64_t number_after(const char *text, const char *label) {
+    const char *found = strstr(text, label);
 
-        if (fd < 0 || proc_read_stat(fd, PROC_STAT_PARENT, &parent) < 0)
-            return false;
-        pid = (pid_t)parent;
-    }
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+int proc_read_status(int proc_fd, struct proc_status *ret) {
+    CLEANUP(buffer_done) struct buffer text = {0};
+    int r = read_text(proc_fd, "status", &text);
+
+    if (r < 0)
+        return r;
+    *ret = (struct proc_status){
+        .uid = (uid_t)number_after(text.data, "\nUid:"),
+        .code_bytes = (number_after(text.data, "\nVmExe:") + number_after(text.data, "\nVmLib:")) * KIB,
+        .n_switches = number_after(text.data, "\nvoluntary_ctxt_switches:") +
+                      number_after(text.data, "\nnonvoluntary_ctxt_switches:"),
+    };
+    return 0;
+}
+
+int proc_parent(pid_t pid) {
+    AUTO_CLOSE int fd = proc_open(pid);
+    struct proc_stat stat;
+    int r = fd < 0 ? fd : proc_read_stat(fd, &stat);
+
+    return r < 0 ? r : stat.parent;
+}
+
+bool proc_descends_from(pid_t pid, pid_t root) {
+    for (int i = 0; i < MAX_GENERATIONS && pid > 0 && pid != root; i++)
+        pid = proc_parent(pid);
     return pid == root;
+}
+
+int proc_list(pid_t **ret, size_t *ret_n) {
+    AUTO_CLOSEDIR DIR *proc = opendir("/proc");
+    AUTO_FREE pid_t *pids = NULL;
+    size_t n = 0, capacity = 0;
+
+    if (!proc)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        uint64_t pid;
+
+        if (parse_u64(entry->d_name, 1, INT32_MAX, &pid) < 0)
+            continue;
+        if (ARRAY_RESERVE(pids, capacity, n + 1) < 0)
+            return -ENOMEM;
+        pids[n++] = (pid_t)pid;
+    }
+    *ret = TAKE_PTR(pids);
+    *ret_n = n;
+    return 0;
 }

@@ -105,7 +105,7 @@ static int inspect(struct php_finder *finder, int path_fd, struct php_process *p
 
 static int locate_executable(int proc_fd, struct php_process *process) {
     ssize_t n = readlinkat(proc_fd, "exe", process->path, sizeof(process->path) - 1);
-    uint64_t start_code;
+    struct proc_stat facts;
     struct stat now;
     int r;
 
@@ -117,14 +117,14 @@ static int locate_executable(int proc_fd, struct php_process *process) {
         return 0;
 
     /* The kernel's own record of where the code went stays true when opcache moves it to huge pages. */
-    r = proc_read_stat(proc_fd, PROC_STAT_START_CODE, &start_code);
+    r = proc_read_stat(proc_fd, &facts);
     if (r < 0)
         return r;
     if (fstatat(proc_fd, "exe", &now, 0) < 0)
         return -errno;
-    if (start_code <= 1 || now.st_ino != process->file.st_ino || now.st_dev != process->file.st_dev)
+    if (facts.start_code <= 1 || now.st_ino != process->file.st_ino || now.st_dev != process->file.st_dev)
         return -EAGAIN;
-    process->load_bias = start_code - process->binary.code_address;
+    process->load_bias = facts.start_code - process->binary.code_address;
     return 0;
 }
 

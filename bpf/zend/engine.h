@@ -28,7 +28,8 @@ struct glance {
 INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
     __u64 sapi[2] = {0}; /* sapi_started is in the word before global_request_time */
 
-    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + php->layout.sg_global_request_time - 8) < 0)
+    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + php->layout.sg_global_request_time - 8) <
+        0)
         return -1;
     ret->is_started = sapi[0] >> (php->layout.sg_sapi_started % 8 * 8);
     ret->php_time = sapi[1];
@@ -37,12 +38,14 @@ INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
 }
 
 INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {
-    bool is_shutting_down = read_u8(php->symbols.executor_globals + php->layout.eg_flags) & ZEND_EG_IN_SHUTDOWN;
+    bool is_shutting_down =
+        read_u8(php->symbols.executor_globals + php->layout.eg_flags) & ZEND_EG_IN_SHUTDOWN;
 
     if (glance->is_started)
         return is_shutting_down ? PHASE_ENDING : PHASE_RUNNING;
-    return !is_shutting_down && read_u8(php->symbols.executor_globals + php->layout.eg_active) ? PHASE_STARTING
-                                                                                                : PHASE_IDLE;
+    return !is_shutting_down && read_u8(php->symbols.executor_globals + php->layout.eg_active)
+               ? PHASE_STARTING
+               : PHASE_IDLE;
 }
 
 INLINE enum server engine_server(const struct interpreter *php) {
@@ -56,7 +59,8 @@ INLINE enum server engine_server(const struct interpreter *php) {
         return SERVER_FPM;
     if (name[0] == 'c' && name[1] == 'g' && name[2] == 'i') /* cgi-fcgi */
         return SERVER_CGI;
-    return name[0] == 'a' && name[1] == 'p' && name[6] == '2' ? SERVER_APACHE : SERVER_OTHER; /* apache2handler */
+    return name[0] == 'a' && name[1] == 'p' && name[6] == '2' ? SERVER_APACHE
+                                                              : SERVER_OTHER; /* apache2handler */
 }
 
 /* Holds the layout against a process that is inside a request. Nothing else is believed until this passes. */
@@ -70,8 +74,9 @@ SUBPROGRAM int engine_verify(struct process_state *process) {
     __u32 table_type = read_u32(read_u64(globals + layout->eg_function_table) + ZEND_GC_TYPE_INFO);
 
     process->server = engine_server(&process->php);
-    process->is_verified = process->server != SERVER_UNKNOWN && (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY &&
-                           stack_end && read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
+    process->is_verified = process->server != SERVER_UNKNOWN &&
+                           (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
+                           read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
     return process->is_verified;
 }
 

@@ -57,7 +57,8 @@ INLINE __u32 user_function_kind(const struct php_layout *layout, __u64 name, __u
     if (flags & layout->acc_call_via_trampoline) /* about to become __call() */
         return FUNCTION_NONE;
     /* A "fake" closure wraps a named function, as in strlen(...). */
-    return flags & layout->acc_closure && !(flags & layout->acc_fake_closure) ? FUNCTION_CLOSURE : FUNCTION_NAMED;
+    return flags & layout->acc_closure && !(flags & layout->acc_fake_closure) ? FUNCTION_CLOSURE
+                                                                              : FUNCTION_NAMED;
 }
 
 enum origin_result {
@@ -74,7 +75,8 @@ SUBPROGRAM int function_read_origin(struct namer *namer, __u64 address) {
     const struct php_layout *layout = &namer->layout;
     struct function_origin *origin = &namer->out.origin;
     __u64 *raw = namer->raw;
-    bool is_whole = target_read(raw, at_most(layout->op_array_line_end + 4, FUNCTION_READ_BYTES), address) == 0;
+    bool is_whole =
+        target_read(raw, at_most(layout->op_array_line_end + 4, FUNCTION_READ_BYTES), address) == 0;
 
     *origin = (struct function_origin){.address = address};
 

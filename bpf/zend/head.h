@@ -61,7 +61,8 @@ SUBPROGRAM int head_name_matches(struct head *head, __u32 field, __u32 form, __u
     if (!head || field >= N_FIELDS)
         return false;
 
-    const struct pattern *pattern = form == NAME_HEADER ? &settings.fields[field].header : &settings.fields[field].variable;
+    const struct pattern *pattern =
+        form == NAME_HEADER ? &settings.fields[field].header : &settings.fields[field].variable;
     __u64 size = at_most(pattern->size, PATTERN_BYTES - 1), difference = 0;
 
     for (int i = 0; i < PATTERN_BYTES / 8; i++)
@@ -87,7 +88,8 @@ SUBPROGRAM int head_offer(struct head *head, __u64 name, __u64 value) {
         const struct field_names *names = &settings.fields[field];
         __u32 wanted = head->form == NAME_HEADER ? names->header.words[0] : names->variable.words[0];
 
-        if (((start ^ wanted) & (__u32)IGNORE_CASE) == 0 && head_name_matches(head, field, head->form, name)) {
+        if (((start ^ wanted) & (__u32)IGNORE_CASE) == 0 &&
+            head_name_matches(head, field, head->form, name)) {
             head->values[field] = head->form == NAME_ASSIGNMENT ? name + names->variable.size + 1 : value;
             break;
         }
@@ -105,7 +107,8 @@ static long head_fastcgi_step(__u32 index, struct head **context) {
         return STEP_DONE;
 
     const struct pattern *pattern = &settings.fields[field].variable;
-    __u64 address = head->cursor ? head->cursor : head->table[1 + pattern->fastcgi_hash % FASTCGI_TABLE_SLOTS];
+    __u64 address =
+        head->cursor ? head->cursor : head->table[1 + pattern->fastcgi_hash % FASTCGI_TABLE_SLOTS];
 
     if (address && pattern->size > 0)
         target_read(bucket, sizeof(bucket), address);
@@ -137,7 +140,8 @@ SUBPROGRAM int head_find_fastcgi(struct head *head, __u64 request) {
 static long head_environment_step(__u32 index, struct head **context) {
     struct head *head = *context;
     __u64 address = head->cursor;
-    long size = address < head->environment_end ? target_read_string(head->table, sizeof(head->table), address) : -1;
+    long size =
+        address < head->environment_end ? target_read_string(head->table, sizeof(head->table), address) : -1;
 
     if (size <= 0)
         return STEP_DONE;
@@ -200,7 +204,8 @@ INLINE int head_find_apache(struct head *head, __u64 context) {
     head->values[FIELD_SCRIPT] = read_u64(request + APACHE_REQUEST_FILENAME);
 
     /* The URL that the client asked for, before any rewrite. */
-    head->values[FIELD_URI] = read_u64(apache_follow(request, APACHE_REQUEST_PREV) + APACHE_REQUEST_UNPARSED_URI);
+    head->values[FIELD_URI] =
+        read_u64(apache_follow(request, APACHE_REQUEST_PREV) + APACHE_REQUEST_UNPARSED_URI);
 
     /* The server adds this to the table later, and the fingerprint must not change. */
     head->values[FIELD_PEER_PORT] = 0;
@@ -239,7 +244,8 @@ SUBPROGRAM int head_find(struct head *head, const struct process_state *process)
         return -1;
 
     const struct php_layout *layout = &process->php.layout;
-    __u64 globals = process->php.symbols.sapi_globals, context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
+    __u64 globals = process->php.symbols.sapi_globals,
+          context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
     __u8 server = process->server;
 
     for (int field = 0; field < N_FIELDS; field++)

@@ -130,7 +130,8 @@ SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_op
         /* The handler saves the opline before it calls; until then we are only on the way there. */
         if (opline == saved_opline)
             walk_push_frameless(walk, U32_AT(op, ZEND_OP_EXTENDED_VALUE));
-    } else if (id && !use_register && namer->is_immutable && is_shared(namer, function) && is_shared(namer, opline)) {
+    } else if (id && !use_register && namer->is_immutable && is_shared(namer, function) &&
+               is_shared(namer, opline)) {
         cache_put(call_site_key(walk, function, opline), id, line);
     }
     return walk_push(walk, id, line);
@@ -206,7 +207,8 @@ static long walk_step(__u32 index, struct walk **context) {
 }
 
 /* Fills walk->out, whose header the caller has set, and returns its size. */
-SUBPROGRAM __u64 walk_stack(struct walk *walk, const struct process_state *process, __u64 leaf, __u64 register_opline) {
+SUBPROGRAM __u64 walk_stack(struct walk *walk, const struct process_state *process, __u64 leaf,
+                            __u64 register_opline) {
     if (!walk || !process)
         return 0;
 

@@ -1,0 +1,357 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/capture.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/timerfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "capture/admission.h"
+#include "capture/discovery.h"
+#include "capture/fields.h"
+#include "capture/ticker.h"
+#include "capture/tracker.h"
+#include "host/preflight.h"
+
+/* Hotplug and a server's start are bursts of events; this lets them pass before we act. */
+#define SETTLE_NS (10 * NS_PER_MS)
+#define DEBUG_CHECK_NS (100 * NS_PER_MS)
+
+/* Under overload, the front end still gets its turn. */
+#define MAX_BATCH_EVENTS 65536
+
+struct capture {
+    struct kernel *kernel;
+    struct reader *reader;
+    struct tracker *tracker;
+    struct discovery *discovery;
+    struct ticker *ticker;
+    struct ticker *fast_ticker; /* NULL unless a debug header is set */
+    int epoll_fd;
+    int timer_fd;
+
+    uint64_t chores_ns; /* when the timer fires; 0 if it is not set */
+    bool needs_repair;
+    bool needs_scan;
+    bool is_stopped;
+
+    uint64_t now_ns; /* when this batch began */
+    uint64_t last_event_ns;
+    size_t n_batch_events;
+    unsigned n_debugged;
+    uint64_t n_snapshot_waits;
+    uint64_t n_dropped_at_resync;
+};
+
+static void schedule_chores(struct capture *capture, uint64_t delay_ns) {
+    uint64_t at_ns = monotonic_ns() + delay_ns;
+    struct itimerspec timer = {.it_value = {(time_t)(at_ns / NS_PER_SEC), (long)(at_ns % NS_PER_SEC)}};
+
+    if (capture->chores_ns && capture->chores_ns <= at_ns)
+        return;
+    capture->chores_ns = at_ns;
+    timerfd_settime(capture->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
+static int set_debugged(void *context, uint32_t pid, uint64_t request_ns) {
+    struct capture *capture = context;
+    int r = kernel_set_debugged(capture->kernel, pid, request_ns);
+
+    if (r < 0)
+        return r;
+    capture->n_debugged += request_ns ? 1 : -1;
+    if (capture->fast_ticker)
+        ticker_run(capture->fast_ticker, capture->n_debugged > 0);
+    if (request_ns)
+        schedule_chores(capture, DEBUG_CHECK_NS);
+    return 0;
+}
+
+static void set_muted(void *context, uint32_t pid, bool muted) {
+    kernel_set_muted(((struct capture *)context)->kernel, pid, muted);
+}
+
+static void resend_names(void *context) {
+    kernel_settings(((struct capture *)context)->kernel)->names_epoch++;
+}
+
+static int look_up_request(void *context, uint32_t pid, uint64_t *ret_request_ns) {
+    struct process_state process;
+    int r = kernel_find_process(((struct capture *)context)->kernel, (pid_t)pid, &process);
+
+    if (r >= 0)
+        *ret_request_ns = process.request.seen_ns;
+    return r;
+}
+
+/* Events that we made ourselves. */
+static int take_own_event(void *context, const struct event *event, size_t size) {
+    struct capture *capture = context;
+
+    capture->n_snapshot_waits += event->type == EVENT_WAIT_BEGIN;
+    tracker_take(capture->tracker, event, size, monotonic_ns());
+    return 0;
+}
+
+/* A worker that has exited since shared its opcache with its parent. */
+static void resolve_deferred(struct capture *capture, const struct function_event *event) {
+    const uint32_t candidates[] = {event->event.pid, tracker_forked_from(capture->tracker, event->event.pid)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+        struct memory memory = memory_of_process((pid_t)candidates[i]);
+        struct process_state process;
+
+        if (kernel_find_process(capture->kernel, memory.pid, &process) == 0 &&
+            reader_resolve(capture->reader, &memory, event, monotonic_ns(),
+                           (struct sink){take_own_event, capture}) >= 0)
+            return;
+    }
+}
+
+static int take_kernel_event(void *context, const struct event *event, size_t size) {
+    struct capture *capture = context;
+    const void *whole = event;
+
+    if (!event_is_valid(event, size))
+        return 0;
+    capture->last_event_ns = MAX(capture->last_event_ns, event->time_ns);
+
+    if (event->type == EVENT_QUESTION) {
+        if (!capture->is_stopped && discovery_answer(capture->discovery, whole)) {
+            capture->needs_scan = true;
+            schedule_chores(capture, SETTLE_NS);
+        }
+    } else if (event->type == EVENT_CPU) {
+        ticker_invalidate(capture->ticker, ((const struct cpu_event *)whole)->cpu);
+        ticker_invalidate(capture->fast_ticker, ((const struct cpu_event *)whole)->cpu);
+        capture->needs_repair = true;
+        schedule_chores(capture, SETTLE_NS);
+    } else if (event->type == EVENT_FUNCTION && event->flags & EVENT_DEFERRED) {
+        resolve_deferred(capture, whole);
+    } else {
+        tracker_take(capture->tracker, event, size, capture->now_ns);
+    }
+
+    if (capture->is_stopped)
+        return 0;
+    return ++capture->n_batch_events == MAX_BATCH_EVENTS || tracker_is_full(capture->tracker) ? -EAGAIN : 0;
+}
+
+/* Returns the time up to which everything has been read. */
+static uint64_t drain(struct capture *capture) {
+    capture->now_ns = monotonic_ns();
+    capture->n_batch_events = 0;
+    if (kernel_drain(capture->kernel) >= 0)
+        return monotonic_ns();
+    schedule_chores(capture, 1); /* come back for the rest */
+    return capture->last_event_ns;
+}
+
+static void do_chores(struct capture *capture) {
+    int r;
+
+    if (TAKE_VALUE(capture->needs_repair, false)) {
+        r = ticker_repair(capture->ticker);
+        if (r >= 0 && capture->fast_ticker)
+            r = ticker_repair(capture->fast_ticker);
+        if (r < 0)
+            log_warning("cannot sample a CPU that came online: %s", strerror(-r));
+    }
+    if (TAKE_VALUE(capture->needs_scan, false))
+        discovery_scan(capture->discovery);
+    if (tracker_expire_debug(capture->tracker, monotonic_ns()) > 0)
+        schedule_chores(capture, DEBUG_CHECK_NS);
+}
+
+int capture_fd(const struct capture *capture) {
+    return capture->epoll_fd;
+}
+
+int capture_process(struct capture *capture) {
+    struct epoll_event ready[2];
+    bool are_chores_due;
+
+    /* Both are edge-triggered: this is all that it takes to quieten them. */
+    if (epoll_wait(capture->epoll_fd, ready, ARRAY_SIZE(ready), 0) < 0 && errno != EINTR)
+        return -errno;
+    are_chores_due = capture->chores_ns && monotonic_ns() >= capture->chores_ns;
+    if (are_chores_due)
+        capture->chores_ns = 0;
+    drain(capture);
+    if (are_chores_due && !capture->is_stopped)
+        do_chores(capture);
+    return 0;
+}
+
+bool capture_window_is_due(const struct capture *capture) {
+    return tracker_is_full(capture->tracker) || tracker_has_debug_result(capture->tracker);
+}
+
+static void resync_after_losses(struct capture *capture) {
+    uint64_t counters[N_COUNTERS] = {0};
+
+    kernel_add_counters(capture->kernel, counters);
+    if (counters[COUNTER_EVENTS_DROPPED] != capture->n_dropped_at_resync &&
+        tracker_resync(capture->tracker, look_up_request) >= 0)
+        capture->n_dropped_at_resync = counters[COUNTER_EVENTS_DROPPED];
+}
+
+int capture_take_window(struct capture *capture, bool last, struct window **ret) {
+    uint64_t stopped_ns = monotonic_ns(), read_until_ns;
+
+    if (last) {
+        capture->is_stopped = true;
+        ticker_run(capture->ticker, false);
+        if (capture->fast_ticker)
+            ticker_run(capture->fast_ticker, false);
+        kernel_stop(capture->kernel);
+    }
+    read_until_ns = drain(capture);
+
+    /* With a backlog, the kernel is ahead of us, and its state says nothing about ours. */
+    if (!last && read_until_ns >= stopped_ns)
+        resync_after_losses(capture);
+    return tracker_take_window(capture->tracker, last ? stopped_ns : read_until_ns, last, ret);
+}
+
+int capture_list_busy(struct capture *capture, struct busy_list *ret) {
+    return tracker_list_busy(capture->tracker, drain(capture), ret);
+}
+
+void capture_expect_file(struct capture *capture, const char *path) {
+    discovery_add_file(capture->discovery, path);
+}
+
+void capture_stats(struct capture *capture, struct capture_stats *ret) {
+    *ret = (struct capture_stats){.bpf_run_ns = kernel_run_ns(capture->kernel)};
+    ret->counters[COUNTER_SAMPLES_TAKEN] = capture->n_snapshot_waits;
+    kernel_add_counters(capture->kernel, ret->counters);
+    tracker_add_stats(capture->tracker, ret);
+}
+
+/* Everything that can fail comes first. */
+static int configure(struct capture *capture, const struct capture_options *options, struct error *error) {
+    CLEANUP(ticker_freep) struct ticker *new_fast_ticker = NULL;
+    struct kernel_settings *settings = kernel_settings(capture->kernel), wanted;
+    int r = fields_configure(&wanted, options->debug.header, error);
+
+    if (r < 0)
+        return r;
+    if (options->debug.header && !capture->fast_ticker) {
+        r = ticker_new(kernel_tick_program_fd(capture->kernel), EVENT_FAST, DEBUG_PERIOD_NS,
+                       &new_fast_ticker);
+        if (r < 0)
+            return preflight_explain("open the debug timers", r, error);
+    }
+    r = kernel_set_waits(capture->kernel, options->waits, error);
+    if (r < 0)
+        return r;
+
+    r = kernel_measure_cost(capture->kernel, options->measure_cost);
+    if (r < 0)
+        log_warning("cannot time the BPF programs: %s; that needs CAP_SYS_ADMIN", strerror(-r));
+
+    memcpy(settings->fields, wanted.fields, sizeof(settings->fields));
+    ticker_set_period(capture->ticker, NS_PER_SEC / options->rate_hz);
+    tracker_reconfigure(capture->tracker, options);
+    if (new_fast_ticker)
+        capture->fast_ticker = TAKE_PTR(new_fast_ticker);
+    else if (!options->debug.header)
+        ticker_free(TAKE_PTR(capture->fast_ticker));
+    return 0;
+}
+
+int capture_reconfigure(struct capture *capture, const struct capture_options *options, struct error *error) {
+    drain(capture); /* those ticks have the old period */
+    return configure(capture, options, error);
+}
+
+static int watch(const struct capture *capture, int fd) {
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+
+    return fd < 0 || epoll_ctl(capture->epoll_fd, EPOLL_CTL_ADD, fd, &wanted) < 0 ? -errno : 0;
+}
+
+static int open_descriptors(struct capture *capture) {
+    int r;
+
+    capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    r = capture->epoll_fd < 0 ? -errno : watch(capture, kernel_ring_fd(capture->kernel));
+    if (r < 0)
+        return r;
+    capture->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    return watch(capture, capture->timer_fd);
+}
+
+/* Each CPU takes up to four descriptors. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int assemble(struct capture *capture, const struct capture_options *options, struct error *error) {
+    const struct tracker_hooks hooks = {capture, set_debugged, set_muted, resend_names};
+    int r = kernel_new((struct sink){take_kernel_event, capture}, &capture->kernel, error);
+
+    if (r < 0)
+        return r;
+    r = ticker_new(kernel_tick_program_fd(capture->kernel), 0, NS_PER_SEC / options->rate_hz,
+                   &capture->ticker);
+    if (r < 0)
+        return preflight_explain("open the CPU timers", r, error);
+
+    r = open_descriptors(capture);
+    if (r >= 0)
+        r = reader_new(kernel_settings(capture->kernel), &capture->reader);
+    if (r >= 0)
+        r = discovery_new(capture->kernel, capture->reader, (struct sink){take_own_event, capture},
+                          options->pid, &capture->discovery, error);
+    if (r >= 0)
+        r = tracker_new(options, &hooks, monotonic_ns(), &capture->tracker);
+    return r < 0 ? r : configure(capture, options, error);
+}
+
+int capture_new(const struct capture_options *options, struct capture **ret, struct error *error) {
+    CLEANUP(capture_freep) struct capture *capture = calloc(1, sizeof(*capture));
+    int r;
+
+    if (!capture)
+        return -ENOMEM;
+    capture->epoll_fd = capture->timer_fd = -EBADF;
+    raise_descriptor_limit();
+
+    r = preflight_check(options->allow_unsafe_kernel, error);
+    if (r >= 0)
+        r = assemble(capture, options, error);
+    if (r < 0)
+        return r;
+
+    kernel_settings(capture->kernel)->is_on = true;
+    ticker_run(capture->ticker, true);
+    r = discovery_scan(capture->discovery);
+    if (r < 0)
+        return error_set(error, r, "cannot list processes in /proc: %s", strerror(-r));
+
+    *ret = TAKE_PTR(capture);
+    return 0;
+}
+
+void capture_free(struct capture *capture) {
+    if (!capture)
+        return;
+    ticker_free(capture->fast_ticker);
+    ticker_free(capture->ticker);
+    discovery_free(capture->discovery);
+    tracker_free(capture->tracker);
+    reader_free(capture->reader);
+    kernel_free(capture->kernel);
+    closep(&capture->timer_fd);
+    closep(&capture->epoll_fd);
+    free(capture);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* One execution of a request: charges its ticks and waits to the open window, and keeps its record. */
+
+#include "capture/ledger.h"
+#include "capture/timeline.h"
+
+#define NO_STACK UINT32_MAX
+
+struct wait {
+    uint64_t since_ns; /* charged up to here; 0 if there is no wait */
+    uint64_t began_ns;
+    uint32_t stack;
+    bool is_preempted;
+    bool is_thinned;
+    bool is_counted;
+};
+
+/* A zeroed execution is over. */
+struct execution {
+    uint64_t seen_ns; /* its events' request_ns */
+    uint64_t start_ns;
+    uint64_t ticked_ns;
+    uint64_t fast_since_ns; /* 0 unless it is being sampled at the fast rate */
+    struct request_record record;
+    uint32_t slot; /* 1 + the index of its record in the open window; 0 if it has none there yet */
+    uint32_t last_stack;
+    uint32_t last_walked_wait;
+    bool wants_timeline;
+    struct wait wait;
+    struct timeline timeline;
+};
+
+struct execution_start {
+    uint32_t pid;
+    uint32_t flags; /* enum request_flag */
+    uint64_t seen_ns;
+    uint64_t start_ns;
+    uint64_t run_ns; /* of a CLI run, whose processes share the ID that we make up; else 0 */
+    const struct process_facts *process;
+    struct request_facts request; /* with a NULL id, one is made up */
+};
+
+int execution_begin(struct execution *execution, struct ledger *ledger, const struct execution_start *start);
+
+/* `flags` are an event's. */
+int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t time_ns,
+                   unsigned flags);
+
+/* `stack` has its [blocked] or [runnable] leaf. */
+void execution_wait_begin(struct execution *execution, uint32_t stack, uint64_t time_ns, unsigned flags);
+int execution_wait_end(struct execution *execution, struct ledger *ledger, uint64_t woken_ns,
+                       uint64_t end_ns);
+
+/* As a window closes: charges its open wait so far and writes a fragment; then moves to the next profile. */
+int execution_cut(struct execution *execution, struct ledger *ledger, uint64_t now_ns);
+int execution_move(struct execution *execution, struct profile_copier *copier);
+
+/* Writes the final record. `flags` are added to its own. */
+int execution_end(struct execution *execution, struct ledger *ledger, uint64_t end_ns, uint32_t flags);
+
+/* Ends it with no record. */
+void execution_drop(struct execution *execution, struct ledger *ledger);

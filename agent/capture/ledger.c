@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/ledger.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#define FULL_BYTES (4 * MIB)
+#define OVERFLOW_BYTES (64 * MIB)
+
+static uint64_t machine_digest(void) {
+    CLEANUP(buffer_done) struct buffer boot_id = {0};
+    char host[HOST_NAME_MAX + 1] = "";
+
+    /* Either alone still tells machines apart well enough. */
+    gethostname(host, sizeof(host) - 1);
+    file_read_all(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id);
+    return XXH3_64bits_withSeed(boot_id.data, boot_id.size, XXH3_64bits(host, strlen(host)));
+}
+
+int ledger_new_window(struct window **ret) {
+    static const char *const mark_names[N_MARKS] = {
+        [MARK_ENGINE] = FRAME_ENGINE,   [MARK_TRUNCATED] = FRAME_TRUNCATED, [MARK_UNKNOWN] = FRAME_UNKNOWN,
+        [MARK_BLOCKED] = FRAME_BLOCKED, [MARK_RUNNABLE] = FRAME_RUNNABLE,
+    };
+    CLEANUP(window_freep) struct window *window = NULL;
+    int r = window_new(&window);
+
+    for (enum mark mark = 0; r >= 0 && mark < N_MARKS; mark++)
+        r = profile_intern_function(window->profile, mark_names[mark], "", 0);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(window);
+    return 0;
+}
+
+uint64_t ledger_period_ns(const struct ledger *ledger) {
+    return NS_PER_SEC / ledger->options.rate_hz;
+}
+
+struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t now_ns) {
+    struct window *closed = ledger->window;
+
+    if (closed)
+        profile_set_times(closed->profile, (struct profile_times){
+                                               .start_unix_ns = ledger->opened_ns + ledger->unix_offset_ns,
+                                               .duration_ns = now_ns - ledger->opened_ns,
+                                               .period_ns = ledger_period_ns(ledger),
+                                           });
+
+    names_change_profile(&ledger->names);
+    ledger->window = next;
+    ledger->opened_ns = now_ns;
+    ledger->unix_offset_ns = unix_ns() - monotonic_ns();
+    ledger->carried_bytes = profile_memory_bytes(next->profile);
+    ledger->kept_bytes = 0;
+    ledger->has_debug_result = false;
+    return closed;
+}
+
+int ledger_init(struct ledger *ledger, const struct capture_options *options, uint64_t now_ns) {
+    struct window *window;
+    int r = ledger_new_window(&window);
+
+    if (r < 0)
+        return r;
+    ledger->options = *options;
+    ledger->machine_digest = machine_digest();
+    ledger->began_ns = now_ns;
+    ledger_turn(ledger, window, now_ns);
+    return 0;
+}
+
+void ledger_done(struct ledger *ledger) {
+    window_freep(&ledger->window);
+    names_done(&ledger->names);
+    admission_done(&ledger->admission);
+}
+
+static size_t own_bytes(const struct ledger *ledger) {
+    return profile_memory_bytes(ledger->window->profile) - ledger->carried_bytes + ledger->kept_bytes +
+           ledger->window->n_requests * sizeof(struct request_record);
+}
+
+bool ledger_is_full(const struct ledger *ledger) {
+    return own_bytes(ledger) >= FULL_BYTES;
+}
+
+bool ledger_overflows(const struct ledger *ledger) {
+    return own_bytes(ledger) >= OVERFLOW_BYTES;
+}
+
+int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size,
+                          enum mark leaf) {
+    size_t depth = (size - sizeof(event->event)) / sizeof(event->frames[0]), n = 0;
+    struct profile *profile = ledger->window->profile;
+    bool has_unknown = false;
+
+    if (leaf != MARK_NONE)
+        ledger->frames[n++] = (struct frame){leaf};
+
+    for (size_t i = 0; i < depth; i++) {
+        int function = names_function(&ledger->names, event->frames[i].function, profile);
+
+        if (function < 0 && function != -ENOENT)
+            return function;
+        has_unknown = has_unknown || function < 0;
+        ledger->frames[n++] = function < 0 ? (struct frame){MARK_UNKNOWN}
+                                           : (struct frame){(uint32_t)function, event->frames[i].line};
+    }
+
+    if (event->event.flags & EVENT_TRUNCATED) {
+        ledger->frames[n++] = (struct frame){MARK_TRUNCATED};
+        ledger->counters[COUNTER_STACKS_TRUNCATED]++;
+    } else if (depth == 0) {
+        ledger->frames[n++] = (struct frame){event->event.flags & EVENT_THINNED ? MARK_UNKNOWN : MARK_ENGINE};
+    }
+    ledger->counters[COUNTER_STACKS_UNKNOWN] += has_unknown;
+    return profile_intern_stack(profile, ledger->frames, n);
+}
+
+int ledger_stack_with_leaf(struct ledger *ledger, uint32_t stack, enum mark leaf) {
+    size_t n;
+    const struct frame *frames = profile_stack(ledger->window->profile, stack, &n);
+
+    if (frames[0].function == leaf)
+        return (int)stack;
+    memcpy(ledger->frames, frames, n * sizeof(*frames));
+    ledger->frames[0].function = leaf;
+    return profile_intern_stack(ledger->window->profile, ledger->frames, n);
+}

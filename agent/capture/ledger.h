@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The window that is open, and what all requests in flight share. */
+
+#include "capture/admission.h"
+#include "capture/capture.h"
+#include "capture/names.h"
+
+/* The bracketed frames. Every window has them as its first functions, so these are their IDs. */
+enum mark {
+    MARK_ENGINE,
+    MARK_TRUNCATED,
+    MARK_UNKNOWN,
+    MARK_BLOCKED,
+    MARK_RUNNABLE,
+    N_MARKS,
+    MARK_NONE = N_MARKS,
+};
+
+struct ledger {
+    struct capture_options options;
+    struct window *window;
+    struct names names;
+    struct admission admission;
+    uint64_t counters[N_COUNTERS];
+    uint64_t machine_digest; /* of the host's name and boot ID */
+    uint64_t began_ns;       /* the capture */
+    uint64_t opened_ns;      /* this window */
+    uint64_t unix_offset_ns; /* from the monotonic clock */
+    size_t carried_bytes;    /* what requests in flight brought along from the last window */
+    size_t kept_bytes;       /* finished timelines in this window */
+    size_t in_flight_bytes;  /* timelines of ordinary requests in flight */
+    bool has_debug_result;
+    struct frame frames[MAX_STACK_DEPTH + 2];
+};
+
+int ledger_init(struct ledger *ledger, const struct capture_options *options, uint64_t now_ns);
+void ledger_done(struct ledger *ledger);
+
+uint64_t ledger_period_ns(const struct ledger *ledger);
+
+/* A window to be opened next. */
+int ledger_new_window(struct window **ret);
+
+/* Takes `next`, and returns the window that was open. */
+struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t now_ns);
+
+/* A full window should be taken; if it is not, one that overflows accepts no more. */
+bool ledger_is_full(const struct ledger *ledger);
+bool ledger_overflows(const struct ledger *ledger);
+
+/* These return a stack of the open window. `leaf` goes under the event's frames, or replaces a stack's own.
+ */
+int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size,
+                          enum mark leaf);
+int ledger_stack_with_leaf(struct ledger *ledger, uint32_t stack, enum mark leaf);

@@ -1,0 +1,359 @@
+/* SPDX-License-Identifier: MIT */
+#include "capture/tracker.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/fields.h"
+#include "capture/worker.h"
+
+#define MAX_WORKERS 16384
+
+struct tracker {
+    struct tracker_hooks hooks;
+    struct map workers; /* by PID */
+    unsigned n_debugged;
+    uint64_t n_seen_supported;
+    uint64_t n_seen_unsupported;
+    bool has_warned_of_approximation;
+    bool has_warned_of_mismatch;
+    struct ledger ledger;
+};
+
+int tracker_new(const struct capture_options *options, const struct tracker_hooks *hooks, uint64_t now_ns,
+                struct tracker **ret) {
+    CLEANUP(tracker_freep) struct tracker *tracker = calloc(1, sizeof(*tracker));
+    int r = tracker ? ledger_init(&tracker->ledger, options, now_ns) : -ENOMEM;
+
+    if (r < 0)
+        return r;
+    tracker->hooks = *hooks;
+    *ret = TAKE_PTR(tracker);
+    return 0;
+}
+
+void tracker_free(struct tracker *tracker) {
+    if (!tracker)
+        return;
+    map_done(&tracker->workers, worker_free);
+    ledger_done(&tracker->ledger);
+    free(tracker);
+}
+
+static void set_muted(struct tracker *tracker, struct worker *worker, bool muted) {
+    if (muted != worker->is_muted)
+        tracker->hooks.set_muted(tracker->hooks.context, worker->pid, muted);
+    worker->is_muted = muted;
+}
+
+static void stop_debugging(struct tracker *tracker, struct worker *worker) {
+    if (!TAKE_VALUE(worker->execution.fast_since_ns, 0))
+        return;
+    tracker->n_debugged--;
+    tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, 0);
+}
+
+/* For a request whose end we did not see. */
+static void abandon_request(struct tracker *tracker, struct worker *worker, uint64_t end_ns, uint32_t flags) {
+    stop_debugging(tracker, worker);
+    if (worker->execution.seen_ns)
+        execution_end(&worker->execution, &tracker->ledger, end_ns, flags);
+}
+
+static void remove_worker(struct tracker *tracker, uint32_t pid) {
+    struct worker *worker = map_remove(&tracker->workers, pid);
+
+    if (!worker)
+        return;
+    worker_settle(worker, &tracker->ledger);
+    abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+    set_muted(tracker, worker, false);
+    worker_free(worker);
+}
+
+void tracker_reconfigure(struct tracker *tracker, const struct capture_options *options) {
+    struct worker *worker;
+
+    tracker->ledger.options = *options;
+    MAP_FOREACH(worker, &tracker->workers) {
+        worker_refilter(worker, &tracker->ledger);
+        if (worker->is_included)
+            set_muted(tracker, worker, false);
+        if (!options->debug.header)
+            stop_debugging(tracker, worker);
+    }
+}
+
+bool event_is_valid(const struct event *event, size_t size) {
+#define EXACTLY(type) \
+    { sizeof(struct type), sizeof(struct type) }
+#define UP_TO(type, tail) \
+    { offsetof(struct type, tail), sizeof(struct type) }
+    static const struct {
+        size_t min_bytes;
+        size_t max_bytes;
+    } sizes[N_EVENT_TYPES] = {
+        [EVENT_QUESTION] = EXACTLY(question_event),
+        [EVENT_PROCESS] = EXACTLY(process_event),
+        [EVENT_EXIT] = EXACTLY(request_end_event),
+        [EVENT_FUNCTION] = UP_TO(function_event, text),
+        [EVENT_REQUEST_BEGIN] = UP_TO(request_begin_event, text),
+        [EVENT_REQUEST_END] = EXACTLY(request_end_event),
+        [EVENT_TICK] = UP_TO(stack_event, frames),
+        [EVENT_WAIT_BEGIN] = UP_TO(stack_event, frames),
+        [EVENT_WAIT_END] = EXACTLY(wait_end_event),
+        [EVENT_CPU] = EXACTLY(cpu_event),
+    };
+
+    return size >= sizeof(*event) && event->type < N_EVENT_TYPES && size >= sizes[event->type].min_bytes &&
+           size <= sizes[event->type].max_bytes;
+}
+
+static void take_process(struct tracker *tracker, const struct process_event *event) {
+    struct worker *worker = NULL;
+
+    if (event->event.flags & EVENT_MISMATCH && !TAKE_VALUE(tracker->has_warned_of_mismatch, true))
+        log_warning(
+            "not profiling process %u: its memory does not have the layout of PHP %.*s; is that a patched build?",
+            event->event.pid, (int)sizeof(event->version), event->version);
+
+    ++*(event->is_supported ? &tracker->n_seen_supported : &tracker->n_seen_unsupported);
+    remove_worker(tracker, event->event.pid);
+    if (tracker->workers.size >= MAX_WORKERS ||
+        worker_new(event, map_get(&tracker->workers, event->parent_pid), &tracker->ledger, &worker) < 0 ||
+        map_put(&tracker->workers, worker->pid, worker) < 0)
+        worker_free(worker);
+}
+
+static void take_function(struct tracker *tracker, const struct function_event *event, size_t size) {
+    int r = event->event.flags & EVENT_DEFERRED ? 0 : names_add(&tracker->ledger.names, event, size);
+
+    if (r > 0 || r == -ENOMEM)
+        tracker->hooks.resend_names(tracker->hooks.context);
+}
+
+static void warn_of_approximation(struct tracker *tracker, const struct worker *worker) {
+    /* Its first request may simply have begun before we did. */
+    if (worker->n_requests > 1 && worker->execution.record.flags & REQUEST_APPROXIMATE &&
+        !TAKE_VALUE(tracker->has_warned_of_approximation, true))
+        log_warning(
+            "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; set max_input_time or max_execution_time, however high, to make them exact",
+            worker->pid);
+}
+
+static void take_request_begin(struct tracker *tracker, struct worker *worker,
+                               const struct request_begin_event *event, size_t size, uint64_t now_ns) {
+    struct ledger *ledger = &tracker->ledger;
+    const char *fields[N_FIELDS];
+    enum debug_verdict verdict;
+
+    abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+    if (!event->event.request_ns || fields_split(event, size, fields) < 0)
+        return;
+
+    worker_learn(worker, ledger, event);
+    set_muted(tracker, worker, !worker->is_included);
+    if (!worker->is_included || ledger_overflows(ledger))
+        return;
+
+    verdict = admission_debug(&ledger->admission, &ledger->options.debug, fields[FIELD_DEBUG],
+                              worker->facts.pool, tracker->n_debugged, event->event.time_ns);
+    if (worker_begin_request(worker, ledger, event, fields, verdict == DEBUG_ADMITTED) < 0)
+        return;
+    warn_of_approximation(tracker, worker);
+
+    ledger->counters[COUNTER_DEBUG_REFUSED] += verdict == DEBUG_REFUSED;
+    ledger->counters[COUNTER_DEBUG_ACCEPTED] += verdict == DEBUG_ADMITTED;
+    if (verdict == DEBUG_ADMITTED &&
+        tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, event->event.request_ns) >= 0) {
+        worker->execution.fast_since_ns = MAX(now_ns, event->event.request_ns);
+        tracker->n_debugged++;
+    }
+}
+
+static bool is_in_request(const struct worker *worker, const struct event *event) {
+    return event->request_ns && event->request_ns == worker->execution.seen_ns;
+}
+
+/* Returns the counter that the sample belongs to. */
+static enum counter take_sample(struct tracker *tracker, struct worker *worker,
+                                const struct stack_event *sample, size_t size) {
+    const struct event *event = &sample->event;
+    struct ledger *ledger = &tracker->ledger;
+    enum mark leaf = event->flags & EVENT_PREEMPTED ? MARK_RUNNABLE : MARK_BLOCKED;
+    int stack;
+
+    if (worker && !worker->is_included)
+        return COUNTER_LOST_EXCLUDED;
+    if (!worker || (event->type == EVENT_WAIT_BEGIN && !is_in_request(worker, event)))
+        return COUNTER_LOST_NO_STATE;
+    if (ledger_overflows(ledger))
+        return COUNTER_LOST_NO_MEMORY;
+
+    stack = ledger_stack_of_event(ledger, sample, size, event->type == EVENT_TICK ? MARK_NONE : leaf);
+    if (stack < 0 || (event->type == EVENT_TICK && worker_tick(worker, ledger, event, (uint32_t)stack) < 0))
+        return COUNTER_LOST_NO_MEMORY;
+
+    if (event->type == EVENT_WAIT_BEGIN) {
+        execution_wait_begin(&worker->execution, (uint32_t)stack, event->time_ns, event->flags);
+        ledger->counters[COUNTER_WAITS_THINNED] += (event->flags & EVENT_THINNED) != 0;
+    }
+    return COUNTER_SAMPLES_DELIVERED;
+}
+
+void tracker_take(struct tracker *tracker, const struct event *event, size_t size, uint64_t now_ns) {
+    struct worker *worker = map_get(&tracker->workers, event->pid);
+    const void *whole = event;
+
+    switch (event->type) {
+    case EVENT_FUNCTION:
+        take_function(tracker, whole, size);
+        return;
+    case EVENT_PROCESS:
+        take_process(tracker, whole);
+        return;
+    case EVENT_REQUEST_END:
+    case EVENT_EXIT:
+        if (worker && is_in_request(worker, event)) {
+            stop_debugging(tracker, worker);
+            worker_end_request(worker, &tracker->ledger, whole);
+        }
+        if (event->type == EVENT_EXIT)
+            remove_worker(tracker, event->pid);
+        return;
+    case EVENT_REQUEST_BEGIN:
+        if (worker)
+            take_request_begin(tracker, worker, whole, size, now_ns);
+        break;
+    case EVENT_TICK:
+    case EVENT_WAIT_BEGIN:
+        tracker->ledger.counters[take_sample(tracker, worker, whole, size)]++;
+        break;
+    case EVENT_WAIT_END:
+        if (worker && is_in_request(worker, event))
+            execution_wait_end(&worker->execution, &tracker->ledger,
+                               ((const struct wait_end_event *)whole)->woken_ns, event->time_ns);
+        break;
+    default:
+        return;
+    }
+    if (worker)
+        worker->last_seen_ns = event->time_ns;
+}
+
+uint32_t tracker_forked_from(const struct tracker *tracker, uint32_t pid) {
+    const struct worker *worker = map_get(&tracker->workers, pid);
+
+    return worker ? worker->forked_from : 0;
+}
+
+unsigned tracker_expire_debug(struct tracker *tracker, uint64_t now_ns) {
+    struct worker *worker;
+
+    if (tracker->n_debugged > 0)
+        MAP_FOREACH(worker, &tracker->workers)
+            if (now_ns >= worker->execution.fast_since_ns + tracker->ledger.options.debug.max_duration_ns)
+                stop_debugging(tracker, worker);
+    return tracker->n_debugged;
+}
+
+int tracker_resync(struct tracker *tracker,
+                   int (*look_up)(void *context, uint32_t pid, uint64_t *ret_request_ns)) {
+    AUTO_FREE uint32_t *gone = calloc(tracker->workers.size + 1, sizeof(*gone));
+    struct worker *worker;
+    size_t n_gone = 0;
+
+    if (!gone)
+        return -ENOMEM;
+    MAP_FOREACH(worker, &tracker->workers) {
+        uint64_t request_ns;
+
+        if (look_up(tracker->hooks.context, worker->pid, &request_ns) < 0)
+            gone[n_gone++] = worker->pid;
+        else if (request_ns != worker->execution.seen_ns)
+            abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+    }
+    while (n_gone > 0)
+        remove_worker(tracker, gone[--n_gone]);
+    return 0;
+}
+
+bool tracker_is_full(const struct tracker *tracker) {
+    return ledger_is_full(&tracker->ledger);
+}
+
+bool tracker_has_debug_result(const struct tracker *tracker) {
+    return tracker->ledger.has_debug_result;
+}
+
+int tracker_take_window(struct tracker *tracker, uint64_t now_ns, bool last, struct window **ret) {
+    CLEANUP(window_freep) struct window *next = NULL;
+    CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
+    struct ledger *ledger = &tracker->ledger;
+    struct worker *worker;
+    int r = ledger_new_window(&next);
+
+    if (r >= 0)
+        r = profile_copier_new(next->profile, ledger->window->profile, &copier);
+    if (r < 0)
+        return r;
+
+    now_ns = MAX(now_ns, ledger->opened_ns);
+    MAP_FOREACH(worker, &tracker->workers) {
+        struct execution *execution = &worker->execution;
+
+        worker_settle(worker, ledger);
+        worker->idle_labels = -1;
+        if (last || worker->is_muted) {
+            abandon_request(tracker, worker, now_ns, REQUEST_CUT_SHORT);
+        } else if (execution->seen_ns &&
+                   (execution_cut(execution, ledger, now_ns) < 0 || execution_move(execution, copier) < 0)) {
+            stop_debugging(tracker, worker);
+            execution_drop(execution, ledger);
+        }
+    }
+    *ret = ledger_turn(ledger, TAKE_PTR(next), now_ns);
+    return 0;
+}
+
+int tracker_list_busy(const struct tracker *tracker, uint64_t now_ns, struct busy_list *ret) {
+    struct busy_list list = {.profile = tracker->ledger.window->profile};
+    const struct worker *worker;
+
+    list.requests = calloc(tracker->workers.size + 1, sizeof(*list.requests));
+    if (!list.requests)
+        return -ENOMEM;
+
+    MAP_FOREACH(worker, &tracker->workers) {
+        const struct execution *execution = &worker->execution;
+
+        if (execution->seen_ns)
+            list.requests[list.n_requests++] = (struct busy_request){
+                .record = execution->record,
+                .age_ns = now_ns - MIN(now_ns, execution->start_ns),
+                .is_older = execution->record.flags & REQUEST_APPROXIMATE &&
+                            execution->start_ns == execution->seen_ns,
+                .state = !execution->wait.since_ns      ? "running"
+                         : execution->wait.is_preempted ? "runnable"
+                                                        : "blocked",
+                .stack = execution->last_stack == NO_STACK ? -1 : (int)execution->last_stack,
+            };
+    }
+    *ret = list;
+    return 0;
+}
+
+void tracker_add_stats(const struct tracker *tracker, struct capture_stats *stats) {
+    const struct worker *worker;
+
+    for (enum counter counter = 0; counter < N_COUNTERS; counter++)
+        stats->counters[counter] += tracker->ledger.counters[counter];
+    stats->n_seen_supported = tracker->n_seen_supported;
+    stats->n_seen_unsupported = tracker->n_seen_unsupported;
+
+    MAP_FOREACH(worker, &tracker->workers) {
+        stats->n_unsupported += !worker->is_supported;
+        stats->n_excluded += worker->is_supported && !worker->is_included;
+        stats->n_supported += worker->is_supported && worker->is_included;
+        stats->n_in_flight += worker->execution.seen_ns != 0;
+    }
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The agent's view of one PHP process: where it runs, and the request that it is serving. */
+
+#include "capture/execution.h"
+
+#define MAX_EARLY_TICKS 64
+
+struct worker {
+    uint32_t pid;
+    uint32_t forked_from; /* the PHP process that it is a copy of, or 0 */
+    uint64_t run_ns;
+    uint64_t last_seen_ns;
+    uint64_t n_requests;
+    struct process_facts facts;
+    int idle_labels; /* for time outside requests; negative until this window needs them */
+    bool is_supported;
+    bool is_included;
+    bool is_muted;
+
+    /* A CLI run includes PHP's start-up, but only then do we learn that it is one. */
+    bool is_starting;
+    uint32_t n_early_ticks;
+    uint32_t early_stacks[MAX_EARLY_TICKS];
+
+    struct execution execution;
+};
+
+/* `parent` may be NULL. */
+int worker_new(const struct process_event *event, const struct worker *parent, const struct ledger *ledger,
+               struct worker **ret);
+void worker_free(void *worker);
+
+/* Applies the operator's filters again. */
+void worker_refilter(struct worker *worker, const struct ledger *ledger);
+
+/* Takes the pool and user from a request's beginning: an FPM worker gets both after it is forked. */
+void worker_learn(struct worker *worker, const struct ledger *ledger,
+                  const struct request_begin_event *event);
+
+int worker_begin_request(struct worker *worker, struct ledger *ledger,
+                         const struct request_begin_event *event, const char *const fields[static N_FIELDS],
+                         bool is_debug);
+int worker_end_request(struct worker *worker, struct ledger *ledger, const struct request_end_event *event);
+
+int worker_tick(struct worker *worker, struct ledger *ledger, const struct event *event, uint32_t stack);
+
+/* Charges the ticks that were held back for a request that has not come. */
+int worker_settle(struct worker *worker, struct ledger *ledger);

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+#include "cli/launch.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <grp.h>
+#include <limits.h>
+#include <pwd.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNAL_BASE 128
+
+static int become_sudo_user(void) {
+    const char *uid_text = getenv("SUDO_UID"), *gid_text = getenv("SUDO_GID");
+    const struct passwd *user;
+    uint64_t uid, gid;
+
+    if (geteuid() != 0 || !uid_text || !gid_text)
+        return 0;
+    if (parse_u64(uid_text, 0, UINT32_MAX - 1, &uid) < 0 || parse_u64(gid_text, 0, UINT32_MAX - 1, &gid) < 0)
+        return -EINVAL;
+
+    user = getpwuid((uid_t)uid);
+    if (user && (setenv("HOME", user->pw_dir, true) < 0 || setenv("USER", user->pw_name, true) < 0 ||
+                 setenv("LOGNAME", user->pw_name, true) < 0))
+        return -errno;
+    if ((user ? initgroups(user->pw_name, (gid_t)gid) : setgroups(0, NULL)) < 0 || setgid((gid_t)gid) < 0 ||
+        setuid((uid_t)uid) < 0)
+        return -errno;
+    return 0;
+}
+
+static int run_child(int gate_fd, char **argv, const sigset_t *signal_mask) {
+    char go;
+    int r;
+
+    if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) != 1)
+        return EXIT_FAILURE;
+    r = become_sudo_user();
+    if (r < 0)
+        return log_error(EXIT_CANNOT_RUN, "cannot become the user that SUDO_UID and SUDO_GID name: %s",
+                         strerror(-r));
+
+    sigprocmask(SIG_SETMASK, signal_mask, NULL);
+    execvp(argv[0], argv);
+    r = errno;
+    return log_error(r == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", argv[0],
+                     strerror(r));
+}
+
+int launch_prepare(struct launch *launch, char **argv, const sigset_t *signal_mask) {
+    AUTO_CLOSE int child_fd = -EBADF;
+    int fds[2];
+
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return log_error(-errno, "cannot make a pipe: %s", strerror(errno));
+    child_fd = fds[0];
+    launch->gate_fd = fds[1];
+
+    launch->pid = fork();
+    if (launch->pid < 0)
+        return log_error(-errno, "cannot start %s: %s", argv[0], strerror(errno));
+    if (launch->pid == 0) {
+        close(launch->gate_fd);
+        _exit(run_child(child_fd, argv, signal_mask));
+    }
+    return 0;
+}
+
+static void expect_matches(struct capture *capture, const char *folder, const char *pattern) {
+    char path[PATH_MAX];
+    glob_t matches;
+
+    snprintf(path, sizeof(path), "%s/%s", folder, pattern);
+    if (glob(path, GLOB_NOSORT, NULL, &matches) == 0)
+        for (size_t i = 0; i < matches.gl_pathc; i++)
+            capture_expect_file(capture, matches.gl_pathv[i]);
+    globfree(&matches);
+}
+
+static void expect_script_interpreter(struct capture *capture, const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    char line[256] = "", *interpreter = line + 2;
+
+    if (fd < 0 || pread(fd, line, sizeof(line) - 1, 0) < 0 || !skip_prefix(line, "#!"))
+        return;
+    interpreter += strspn(interpreter, " \t");
+    interpreter[strcspn(interpreter, " \t\n")] = '\0';
+    capture_expect_file(capture, interpreter);
+}
+
+/* A PHP that is missed here is still found, a few milliseconds into its first run. */
+static void expect_interpreters(struct capture *capture, const char *command) {
+    AUTO_FREE char *search_path = strdup(getenv("PATH") ? getenv("PATH") : "");
+
+    if (strchr(command, '/')) {
+        capture_expect_file(capture, command);
+        expect_script_interpreter(capture, command);
+    }
+    for (char *rest = search_path, *folder; (folder = strsep(&rest, ":"));) {
+        expect_matches(capture, folder, "php");
+        if (!strchr(command, '/') && !streq(command, "php"))
+            expect_matches(capture, folder, command);
+    }
+}
+
+int launch_release(struct launch *launch, char **argv, struct capture *capture) {
+    AUTO_CLOSE int gate_fd = TAKE_FD(launch->gate_fd);
+    int r;
+
+    expect_interpreters(capture, argv[0]);
+    r = fd_write_all(gate_fd, "", 1);
+    return r < 0 ? log_error(r, "cannot start %s: %s", argv[0], strerror(-r)) : 0;
+}
+
+int launch_wait(struct launch *launch) {
+    int status = 0;
+
+    if (TEMP_FAILURE_RETRY(waitpid(TAKE_VALUE(launch->pid, 0), &status, 0)) < 0)
+        return EXIT_FAILURE;
+    return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void launch_done(struct launch *launch) {
+    if (launch->gate_fd < 0)
+        return;
+    close(TAKE_FD(launch->gate_fd));
+    if (launch->pid > 0)
+        launch_wait(launch);
+}
