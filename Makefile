@@ -22,6 +22,16 @@ export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin
 export FLASHLAMP_BUILD := $(BUILD)
 export PYTHONDONTWRITEBYTECODE := 1
 
+# What sudo has built goes back to the checkout's owner, whose next plain `make` must be able to replace it.
+HAND_BACK = [ -z "$$SUDO_UID" ] || find $(BUILD) $(WEB)/node_modules -xdev -user root -exec chown -h --reference=. {} +
+
+# Installs those groups of scripts/packages.txt, and builds both programs.
+define prepare
+	$(Q)scripts/install-packages $(1)
+	+$(Q)$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --silent all
+	$(Q)$(HAND_BACK)
+endef
+
 include mk/build.mk
 include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 

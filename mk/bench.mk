@@ -6,13 +6,11 @@ SOAK_MINUTES ?= 20
 
 .PHONY: bench soak
 bench:
-	$(Q)scripts/install-packages build wiki bench
-	$(Q)$(MAKE) -j$(JOBS) all
+	$(call prepare,build wiki bench)
 	$(Q)status=0; for name in $(BENCH); do \
 		echo "== $$name"; $(HARNESS) tests/bench/bench_$$name.py $(ARGS) || status=1; \
 	done; exit $$status
 
 soak:
-	$(Q)scripts/install-packages build wiki
-	$(Q)$(MAKE) -j$(JOBS) all
+	$(call prepare,build wiki)
 	$(Q)$(HARNESS) tests/bench/soak.py $(SOAK_MINUTES)

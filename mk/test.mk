@@ -5,7 +5,7 @@
 .PHONY: test test-programs
 test:
 	$(Q)scripts/install-packages build lint wiki test
-	$(Q)$(PYTHON) tests/run.py $(STAGES)
+	$(Q)$(PYTHON) tests/run.py $(STAGES); status=$$?; $(HAND_BACK); exit $$status
 
 test-programs: all $(UNIT_TESTS) $(FUZZ_PROGRAMS)
 
@@ -19,3 +19,10 @@ $(FLASHLAMP_GUEST)/root.img:
 	$(call step,GUEST,$@)
 	$(Q)scripts/install-packages vm
 	$(Q)scripts/guest-image $(@D)
+
+GUEST_PYTEST := python3 -m pytest -v --tb=short --timeout=1200
+
+.PHONY: test-vm
+test-vm: guest-image deb
+	$(Q)scripts/guest --systemd $(GUEST_PYTEST) tests/vm/test_service.py; status=$$?; \
+		scripts/guest --copy scripts $(GUEST_PYTEST) tests/vm/test_kernel.py && exit $$status

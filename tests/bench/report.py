@@ -32,6 +32,10 @@ class Report:
     def note(self, text):
         print(f"  {text}", flush=True)
 
+    def finish(self):
+        if self.missed:
+            sys.exit("\nMissed: " + "; ".join(self.missed))
+
 
 def main(*parts):
     """Each part is a function of a lab and a report, and the first line of its docstring is its heading."""
@@ -51,5 +55,4 @@ def main(*parts):
         print(f"\n{name}: {by_name[name].__doc__.splitlines()[0]}", flush=True)
         with Lab() as lab, timing_programs():
             by_name[name](lab, report)
-    if report.missed:
-        sys.exit("\nMissed: " + "; ".join(report.missed))
+    report.finish()

@@ -72,16 +72,9 @@ class Agent:
         assert self.process.stop() == 0, self.process.stderr
 
 
-class Collector(HttpServer):
-    def __init__(self, lab, *flags, config="", db=None, port=0, **options):
-        folder = lab.folder("collector")
-        self.db = db or folder / "flashlamp.db"
-        self.config = folder / "collector.conf"
-        self.config.write_text(config)
-        self.process = lab.start([COLLECTOR, "--config", self.config, "--listen", f"127.0.0.1:{port}",
-                                  "--db", self.db, *flags], **options)
-        self.pid = self.process.pid
-        self.port = int(self.process.wait_for_log(r"127\.0\.0\.1:([1-9]\d*)\D")[1])
+class CollectorApi(HttpServer):
+    def __init__(self, port):
+        self.port = port
 
     def get(self, path, headers=None, **query):
         """A list gives its parameter once for each item; from_ stands for from."""
@@ -100,3 +93,24 @@ class Collector(HttpServer):
             return profile if profile and ready(profile) else None
 
         return wait_for(fetch, f"a profile for {query}", interval_s=0.05)
+
+    def wait_for_execution(self, request_id):
+        """The record of the ID's newest execution, once all of it has arrived."""
+        def fetch():
+            response = self.get("/api/v1/executions", request_id=request_id)
+            newest = response.status == 200 and response.json()["executions"][0]
+            return newest if newest and newest["complete"] else None
+
+        return wait_for(fetch, f"request {request_id}", interval_s=0.05)
+
+
+class Collector(CollectorApi):
+    def __init__(self, lab, *flags, config="", db=None, port=0, **options):
+        folder = lab.folder("collector")
+        self.db = db or folder / "flashlamp.db"
+        self.config = folder / "collector.conf"
+        self.config.write_text(config)
+        self.process = lab.start([COLLECTOR, "--config", self.config, "--listen", f"127.0.0.1:{port}",
+                                  "--db", self.db, *flags], **options)
+        self.pid = self.process.pid
+        super().__init__(int(self.process.wait_for_log(r"127\.0\.0\.1:([1-9]\d*)\D")[1]))

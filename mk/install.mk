@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+# `make install [DESTDIR=] [PREFIX=/usr/local]`, or install-agent or install-collector alone; and `make deb`.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+DOCDIR := $(DATADIR)/doc
+CONFDIR := /etc/flashlamp
+
+# Arguments: the program, and its file of settings, which is never overwritten.
+define install_program
+	$(Q)install -D -m 755 -t "$(DESTDIR)$(BINDIR)" $(BUILD)/$(1)
+	$(Q)test -e "$(DESTDIR)$(CONFDIR)/$(2)" || install -D -m 644 -t "$(DESTDIR)$(CONFDIR)" packaging/$(2)
+	$(Q)sed 's|=/usr/bin/|=$(BINDIR)/|' packaging/systemd/$(1).service | \
+		install -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/$(1).service"
+	$(Q)sed 's|@DOCDIR@|$(DOCDIR)|' $(BUILD)/man/$(1).1 | \
+		install -D -m 644 /dev/stdin "$(DESTDIR)$(DATADIR)/man/man1/$(1).1"
+	$(Q)install -D -m 644 packaging/completion/flashlamp.bash "$(DESTDIR)$(DATADIR)/bash-completion/completions/$(1)"
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/$(1)" LICENSE $(WEB_LICENCES) $(wildcard README.md)
+	$(Q)for page in $$(find docs -type f); do install -D -m 644 $$page "$(DESTDIR)$(DOCDIR)/$(1)/$$page" || exit; done
+endef
+
+$(BUILD)/man/%.1: packaging/man/%.1.in $(BUILD)/% scripts/help-to-man
+	$(call step,MAN,$@)
+	$(Q)scripts/help-to-man $(BUILD)/$* >$@.help
+	$(Q)sed -e 's/@VERSION@/$(VERSION)/' -e '/^@HELP@$$/{r $@.help' -e 'd}' $< >$@
+
+.PHONY: install install-agent install-collector uninstall deb
+install: install-agent install-collector
+
+install-agent: $(BUILD)/man/flashlamp.1
+	$(call install_program,flashlamp,flashlamp.conf)
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/nginx" packaging/nginx/*
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/apache" packaging/apache/*
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/systemd" packaging/systemd/*.conf
+
+install-collector: $(BUILD)/man/flashlamp-collector.1
+	$(call install_program,flashlamp-collector,collector.conf)
+
+# Settings and data stay.
+uninstall:
+	$(Q)for name in flashlamp flashlamp-collector; do \
+		rm -rf "$(DESTDIR)$(BINDIR)/$$name" "$(DESTDIR)$(UNITDIR)/$$name.service" "$(DESTDIR)$(DOCDIR)/$$name" \
+			"$(DESTDIR)$(DATADIR)/man/man1/$$name.1" "$(DESTDIR)$(DATADIR)/bash-completion/completions/$$name"; \
+	done
+
+DEB_REVISION ?= 1
+DEB_WORK := $(BUILD)/deb
+
+deb:
+	$(call prepare,build deb)
+	$(Q)rm -rf $(DEB_WORK) && mkdir -p $(DEB_WORK)/source && cp -r packaging/debian $(DEB_WORK)/source
+	$(Q)cp LICENSE $(DEB_WORK)/source/debian/copyright
+	$(Q)printf 'flashlamp (%s) bookworm; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
+		$(VERSION)-$(DEB_REVISION) "$$(sed -n 's/^Maintainer: //p' packaging/debian/control)" \
+		"$$(date -R $${SOURCE_DATE_EPOCH:+-d @$$SOURCE_DATE_EPOCH})" >$(DEB_WORK)/source/debian/changelog
+	$(Q)cd $(DEB_WORK)/source && CHECKOUT="$(CURDIR)" BUILD="$(BUILD)" DH_QUIET=1 dpkg-buildpackage -b -nc -us -uc
+	$(Q)mv -v $(DEB_WORK)/*.deb $(BUILD)
+	$(Q)$(HAND_BACK)
