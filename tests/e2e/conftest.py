@@ -23,6 +23,24 @@ def php(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    from support.browser import Browser  # the virtual machine has no selenium
+
+    with Lab() as lab:
+        yield Browser(lab)
+
+
+@pytest.fixture
+def browser(chromium):
+    """Fails the test if a page threw an error or broke its content security policy."""
+    yield chromium
+    complaints = chromium.complaints()
+    chromium.open("about:blank")
+    chromium.devtools("Network.clearBrowserCookies")
+    assert not complaints
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     """Shows what a failed test's processes logged."""
