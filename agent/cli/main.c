@@ -13,6 +13,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", command_record, "Profile the host, a process tree or a command, into a file"},
+    {"agent", command_agent, "Profile for good, and send to a collector, Pyroscope, Parca or Arc Lamp"},
     {"report", command_report, "Merge, filter, compare and convert saved profiles"},
 };
 

@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/listener.h"
+
+#include <arpa/inet.h>
+#include <microhttpd.h>
+#include <openssl/crypto.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/address.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/prometheus.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "profile/pprof.h"
+
+#define MAX_CONNECTIONS 32U
+#define IDLE_TIMEOUT_SECONDS 30U
+#define MAX_PROFILES 4 /* at once */
+#define MAX_PROFILE_SECONDS 600
+#define DEFAULT_PROFILE_SECONDS "30"
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct listener {
+    const struct agent_parts *parts;
+    struct MHD_Daemon *server;
+    int stop_fd;
+    atomic_uint n_profiles;
+
+    pthread_mutex_t lock;
+    struct secret token;
+};
+
+struct reply {
+    struct buffer body;
+    const char *media_type;
+};
+
+/* Evaluates to the status. */
+#define REFUSE(reply, status, format, ...) \
+    (buffer_clear(&(reply)->body), buffer_printf(&(reply)->body, format "\n", ##__VA_ARGS__), (status))
+
+static int parse_address(const char *text, union socket_address *ret) {
+    struct address address;
+
+    if (address_split(text, &address) < 0)
+        return -EINVAL;
+    *ret = (union socket_address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address.port)}};
+    if (inet_pton(AF_INET6, address.host, &ret->v6.sin6_addr) == 1)
+        return 0;
+    ret->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(address.port)};
+    return inet_pton(AF_INET, streq(address.host, "localhost") ? "127.0.0.1" : address.host,
+                     &ret->v4.sin_addr) == 1
+               ? 0
+               : -EINVAL;
+}
+
+int flag_listen_address(const char *value, void *field, struct error *error) {
+    union socket_address address;
+
+    if (parse_address(value, &address) < 0)
+        return error_set(error, -EINVAL,
+                         "expected an IP address and a port, such as " LISTENER_DEFAULT_ADDRESS);
+    *(const char **)field = value;
+    return 0;
+}
+
+static bool is_loopback(const union socket_address *address) {
+    return address->any.sa_family == AF_INET ? ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                                             : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+int listener_check(const struct listener_options *options, struct error *error) {
+    union socket_address address;
+
+    if (!options->address || options->token.text[0] || options->is_public)
+        return 0;
+    if (parse_address(options->address, &address) < 0 || !is_loopback(&address))
+        return error_set(
+            error, -EINVAL,
+            "%s would show profiles to other hosts; under [listen], set token_file, or public = yes",
+            options->address);
+    return 0;
+}
+
+static const char *parameter(struct MHD_Connection *connection, const char *name, const char *fallback) {
+    const char *value = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
+
+    return value ? value : fallback;
+}
+
+/* Returns early if the client leaves or the listener stops. */
+static void hold(const struct listener *listener, struct MHD_Connection *connection, uint64_t duration_ns) {
+    int client_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct pollfd fds[] = {{client_fd, POLLRDHUP}, {listener->stop_fd, POLLIN}};
+    uint64_t deadline_ns = monotonic_ns() + duration_ns;
+
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    (void)TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), timeout_until_ms(deadline_ns)));
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_TIMEOUT_SECONDS);
+}
+
+static int take_profile(struct listener *listener, struct MHD_Connection *connection, uint64_t duration_ns,
+                        enum window_detail detail, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    int r = profile_new(&profile);
+    struct watch watch = {.profile = profile, .detail = detail};
+
+    if (r < 0)
+        return r;
+    sampler_watch(listener->parts->sampler, &watch);
+    hold(listener, connection, duration_ns);
+    sampler_unwatch(listener->parts->sampler, &watch);
+    return watch.result < 0 ? watch.result : pprof_write(profile, clock, out);
+}
+
+static unsigned serve_profile(struct listener *listener, struct MHD_Connection *connection,
+                              const char *default_clock, struct reply *reply) {
+    const char *clock = parameter(connection, "clock", default_clock);
+    enum window_detail detail;
+    uint64_t duration_ns;
+    int r = -EBUSY;
+
+    if (parse_duration_ns(parameter(connection, "seconds", DEFAULT_PROFILE_SECONDS), NS_PER_SEC,
+                          &duration_ns) < 0 ||
+        duration_ns < NS_PER_SEC || duration_ns > MAX_PROFILE_SECONDS * NS_PER_SEC)
+        return REFUSE(reply, MHD_HTTP_BAD_REQUEST, "seconds must be from 1 to %d", MAX_PROFILE_SECONDS);
+    if (!streq(clock, "cpu") && !streq(clock, "wall"))
+        return REFUSE(reply, MHD_HTTP_BAD_REQUEST, "clock must be cpu or wall");
+    if (config_detail(parameter(connection, "detail", "aggregates"), &detail, NULL) < 0)
+        return REFUSE(reply, MHD_HTTP_BAD_REQUEST, "detail must be all, kept or aggregates");
+
+    if (listener->n_profiles++ < MAX_PROFILES)
+        r = take_profile(listener, connection, duration_ns, detail,
+                         streq(clock, "cpu") ? PROFILE_CLOCK_CPU : PROFILE_CLOCK_WALL, &reply->body);
+    listener->n_profiles--;
+
+    if (r == -EBUSY)
+        return REFUSE(reply, MHD_HTTP_TOO_MANY_REQUESTS, "%d profiles are being taken already", MAX_PROFILES);
+    if (r == -EFBIG)
+        return REFUSE(reply, MHD_HTTP_UNPROCESSABLE_CONTENT,
+                      "too large a profile; ask for fewer seconds or less detail");
+    if (r < 0)
+        return REFUSE(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", strerror(-r));
+    reply->media_type = "application/octet-stream";
+    return MHD_HTTP_OK;
+}
+
+static bool is_token(const struct secret *token, const char *given) {
+    return given && strlen(given) == strlen(token->text) &&
+           CRYPTO_memcmp(given, token->text, strlen(given)) == 0;
+}
+
+/* As a bearer token, or as the password of Basic, which go tool pprof takes from a URL. */
+static bool is_authorised(struct listener *listener, struct MHD_Connection *connection) {
+    const char *header =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
+    LOCK_SCOPE(&listener->lock);
+    char *password = NULL;
+    bool is_right;
+
+    if (!listener->token.text[0])
+        return true;
+    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
+        return is_token(&listener->token, header + strlen("Bearer "));
+    MHD_free(MHD_basic_auth_get_username_password(connection, &password));
+    is_right = is_token(&listener->token, password);
+    MHD_free(password);
+    return is_right;
+}
+
+static unsigned route(struct listener *listener, struct MHD_Connection *connection, const char *method,
+                      const char *path, struct reply *reply) {
+    if (!streq(method, MHD_HTTP_METHOD_GET) && !streq(method, MHD_HTTP_METHOD_HEAD))
+        return REFUSE(reply, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET is served here");
+    if (streq(path, "/healthz")) {
+        if (is_authorised(listener, connection))
+            health_write(listener->parts, &reply->body);
+        else
+            buffer_add_string(&reply->body, "ok\n");
+        return MHD_HTTP_OK;
+    }
+
+    if (!is_authorised(listener, connection))
+        return REFUSE(reply, MHD_HTTP_UNAUTHORIZED,
+                      "give the token of [listen] as a bearer token or a password");
+    if (streq(path, "/debug/pprof/profile"))
+        return serve_profile(listener, connection, "cpu", reply);
+    if (streq(path, "/debug/pprof/wall")) /* Parca cannot put a parameter in a path */
+        return serve_profile(listener, connection, "wall", reply);
+    if (streq(path, "/metrics")) {
+        reply->media_type = PROMETHEUS_MEDIA_TYPE;
+        metrics_write(listener->parts, &reply->body);
+        return MHD_HTTP_OK;
+    }
+    return REFUSE(reply, MHD_HTTP_NOT_FOUND,
+                  "this agent serves /debug/pprof/profile, /debug/pprof/wall, /metrics and /healthz");
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload,
+                                  size_t *upload_size, void **request_state) {
+    struct reply reply = {.media_type = "text/plain; charset=utf-8"};
+    unsigned status = route(context, connection, method, path, &reply);
+    struct MHD_Response *response = NULL;
+    enum MHD_Result result;
+
+    if (reply.body.error == 0)
+        response = MHD_create_response_from_buffer(reply.body.size, reply.body.data, MHD_RESPMEM_MUST_COPY);
+    buffer_done(&reply.body);
+    if (!response)
+        return MHD_NO;
+
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply.media_type);
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    MHD_add_response_header(response, "X-Go-Pprof", "1"); /* has go tool pprof show a refusal's text */
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Basic realm=\"flashlamp\"");
+    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* Ours rather than the library's, to say why it fails and which port it got. */
+static int open_socket(const char *text, uint16_t *ret_port) {
+    union socket_address address;
+    socklen_t size = sizeof(address);
+    int r = parse_address(text, &address);
+    AUTO_CLOSE int fd = -EBADF;
+
+    if (r < 0)
+        return r;
+    fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, size) < 0 || listen(fd, MAX_CONNECTIONS) < 0 ||
+        getsockname(fd, &address.any, &size) < 0)
+        return -errno;
+    *ret_port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+    return TAKE_FD(fd);
+}
+
+int listener_new(const struct listener_options *options, const struct agent_parts *parts,
+                 struct listener **ret, struct error *error) {
+    CLEANUP(listener_freep) struct listener *listener = malloc(sizeof(*listener));
+    uint16_t port = 0;
+    int fd;
+
+    if (!listener)
+        return -ENOMEM;
+    *listener = (struct listener){.parts = parts,
+                                  .stop_fd = eventfd(0, EFD_CLOEXEC),
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .token = options->token};
+    fd = listener->stop_fd < 0 ? -errno : open_socket(options->address, &port);
+    if (fd < 0)
+        return error_set(error, fd, "cannot listen on %s: %s", options->address, strerror(-fd));
+
+    /* The library owns the socket from here. With ITC it sleeps until someone connects. */
+    listener->server = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request,
+        listener, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, MHD_OPTION_END);
+    if (!listener->server)
+        return error_set(error, -EIO, "cannot start the HTTP server on %s", options->address);
+
+    log_info("listening on http://%.*s:%u/", (int)(strrchr(options->address, ':') - options->address),
+             options->address, port);
+    *ret = TAKE_PTR(listener);
+    return 0;
+}
+
+void listener_free(struct listener *listener) {
+    if (listener->server) {
+        (void)eventfd_write(listener->stop_fd, 1);
+        MHD_stop_daemon(listener->server);
+    }
+    closep(&listener->stop_fd);
+    explicit_bzero(&listener->token, sizeof(listener->token));
+    free(listener);
+}
+
+void listener_set_token(struct listener *listener, const struct secret *token) {
+    LOCK_SCOPE(&listener->lock);
+
+    listener->token = *token;
+}

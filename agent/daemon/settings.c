@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/settings.h"
+
+#include <ctype.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "cli/shared_flags.h"
+#include "export/http.h"
+
+#define FIELD(field) offsetof(struct settings, field)
+
+#define MIN_FLUSH_INTERVAL_NS (100 * NS_PER_MS)
+#define MAX_FLUSH_INTERVAL_NS (300 * NS_PER_SEC)
+
+static int check_flush_interval(const uint64_t *interval_ns, struct error *error) {
+    if (*interval_ns < MIN_FLUSH_INTERVAL_NS || *interval_ns > MAX_FLUSH_INTERVAL_NS)
+        return error_set(error, -ERANGE, "expected from 0.1 to 300 seconds");
+    return 0;
+}
+
+static int flag_flush_interval(const char *value, void *field, struct error *error) {
+    int r = flag_seconds(value, field, error);
+
+    return r < 0 ? r : check_flush_interval(field, error);
+}
+
+static int key_flush_interval(const char *value, void *field, struct error *error) {
+    int r = config_duration(value, field, error);
+
+    return r < 0 ? r : check_flush_interval(field, error);
+}
+
+static int flag_milliseconds(const char *value, void *field, struct error *error) {
+    if (parse_duration_ns(value, NS_PER_MS, field) < 0)
+        return error_set(error, -EINVAL, "expected a number of milliseconds, such as 500");
+    return 0;
+}
+
+static int flag_header(const char *value, void *field, struct error *error) {
+    for (const char *c = value; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '-' && *c != '_')
+            return error_set(error, -EINVAL, "expected a header's name, such as X-Wikimedia-Debug");
+    return config_string(value, field, error);
+}
+
+static int flag_label(const char *value, void *field, struct error *error) {
+    return labeller_add_fixed(*(struct labeller **)field, value, error);
+}
+
+static int flag_collector(const char *value, void *field, struct error *error) {
+    struct destination_options *collector;
+    int r = destination_list_get(field, &collector_kind, "", &collector, error);
+
+    return r < 0 ? r : config_url(value, &collector->location, error);
+}
+
+static const struct flag flags[] = {
+    FLAG_PID(FIELD(capture.pid)),
+    FLAG_RATE(FIELD(capture.rate_hz)),
+    FLAG_CONFIG(FIELD(config_path)),
+    {0, "check-config", NULL, "Check the settings and exit", flag_switch, FIELD(check_only)},
+    {0, "collector", "URL", "Send to this collector", flag_collector, FIELD(destinations)},
+    {0, "listen", "ADDRESS:PORT", "Serve pprof, /metrics and /healthz here", flag_listen_address,
+     FIELD(listener.address)},
+    {0, "flush-interval", "SECONDS", "Send this often (default: 10)", flag_flush_interval,
+     FIELD(flush_interval_ns)},
+    {0, "state-dir", "DIR", "Keep what is not yet delivered here, not in memory", config_string,
+     FIELD(state_dir)},
+    {0, "label", "KEY=VALUE", "Add a label to every sample; may be repeated", flag_label,
+     FIELD(capture.labeller)},
+    {0, "debug-header", "NAME", "Profile requests that carry this header at 1 kHz", flag_header,
+     FIELD(capture.debug.header)},
+    {0, "slow-threshold", "MS", "Keep the timeline of slower requests (default: 1000; 0: none)",
+     flag_milliseconds, FIELD(capture.slow_threshold_ns)},
+    FLAG_UNSAFE_KERNEL(FIELD(capture.allow_unsafe_kernel)),
+};
+
+static const struct usage usage = {
+    .command = "flashlamp agent",
+    .synopsis = "[OPTION...]",
+    .summary = "Profile PHP for good, and send the result to a collector or to other stores.\n"
+               "Options override " DEFAULT_CONFIG_PATH ". SIGHUP reads it again.",
+    .examples = "  sudo flashlamp agent                   # to a collector on this host\n"
+                "  sudo flashlamp agent --collector https://flashlamp.example.org --label env=prod\n"
+                "  flashlamp agent --config new.conf --check-config\n",
+    .flags = flags,
+    .n_flags = ARRAY_SIZE(flags),
+};
+
+static const struct config_key agent_keys[] = {
+    {"rate", flag_rate, FIELD(capture.rate_hz)},
+    {"flush_interval", key_flush_interval, FIELD(flush_interval_ns)},
+    {"state_dir", config_string, FIELD(state_dir)},
+    {"waits", config_bool, FIELD(capture.waits)},
+    {"pid", flag_pid, FIELD(capture.pid)},
+    {"measure_cost", config_bool, FIELD(capture.measure_cost)},
+    {"allow_unsafe_kernel", config_bool, FIELD(capture.allow_unsafe_kernel)},
+    {0},
+};
+
+static const struct config_key request_keys[] = {
+    {"keep_timelines", config_bool, FIELD(capture.keep_timelines)},
+    {"slow_threshold", config_duration, FIELD(capture.slow_threshold_ns)},
+    {"keep_slow_cli", config_bool, FIELD(capture.keep_slow_cli)},
+    {"max_kept_per_minute", config_unsigned, FIELD(capture.max_kept_per_minute)},
+    {0},
+};
+
+static const struct config_key debug_keys[] = {
+    {"header", flag_header, FIELD(capture.debug.header)},
+    {"triggers", flag_string, FIELD(capture.debug.triggers)},
+    {"token_file", secret_read, FIELD(debug_token)},
+    {"pools", config_string, FIELD(capture.debug.pools)},
+    {"max_per_minute", config_unsigned, FIELD(capture.debug.max_per_minute)},
+    {"max_concurrent", config_unsigned, FIELD(capture.debug.max_concurrent)},
+    {"max_duration", config_period, FIELD(capture.debug.max_duration_ns)},
+    {0},
+};
+
+static const struct config_key listen_keys[] = {
+    {"address", flag_listen_address, offsetof(struct listener_options, address)},
+    {"token_file", secret_read, offsetof(struct listener_options, token)},
+    {"public", config_bool, offsetof(struct listener_options, is_public)},
+    {0},
+};
+
+/* The header alone turns the listener on. */
+static int open_listen(const struct config_section *section, const char *name, void **target,
+                       struct error *error) {
+    struct listener_options *options = *target;
+
+    if (*name)
+        return error_set(error, -EINVAL, "[listen] takes no name");
+    if (!options->address)
+        options->address = LISTENER_DEFAULT_ADDRESS;
+    return 0;
+}
+
+static const struct config_section own_sections[] = {
+    {"agent", agent_keys},
+    {"requests", request_keys},
+    {"debug", debug_keys},
+    {"listen", listen_keys, FIELD(listener), .open = open_listen},
+    {"components", NULL, FIELD(components), component_rules_add},
+    LABELLER_SECTIONS(FIELD(capture.labeller)),
+};
+
+struct sections {
+    struct config_section rows[ARRAY_SIZE(own_sections) + N_DESTINATION_KINDS + 1];
+};
+
+static struct sections all_sections(void) {
+    struct sections sections = {0};
+
+    memcpy(sections.rows, own_sections, sizeof(own_sections));
+    destination_sections(FIELD(destinations), sections.rows + ARRAY_SIZE(own_sections));
+    return sections;
+}
+
+int settings_new(struct settings **ret) {
+    AUTO_FREE struct settings *settings = calloc(1, sizeof(*settings));
+    int r;
+
+    if (!settings)
+        return -ENOMEM;
+    settings->capture = CAPTURE_OPTIONS_DEFAULT;
+    settings->capture.waits = settings->capture.keep_timelines = true;
+    settings->flush_interval_ns = 10 * NS_PER_SEC;
+    r = labeller_new(&settings->capture.labeller);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(settings);
+    return 0;
+}
+
+void settings_free(struct settings *settings) {
+    labeller_free(settings->capture.labeller);
+    destination_list_done(&settings->destinations);
+    config_done(&settings->config);
+    explicit_bzero(settings, sizeof(*settings));
+    free(settings);
+}
+
+int settings_parse(struct settings *settings, const char *path, const char *text, size_t size,
+                   struct error *error) {
+    struct sections sections = all_sections();
+
+    return config_parse(&settings->config, path, text, size, sections.rows, settings, error);
+}
+
+int settings_complete(struct settings *settings, struct error *error) {
+    struct destination_options *collector;
+    int r = 0;
+
+    if (settings->debug_token.text[0])
+        settings->capture.debug.token = settings->debug_token.text;
+    if (settings->capture.debug.header && !settings->capture.keep_timelines)
+        return error_set(error, -EINVAL, "the debug header needs keep_timelines = yes");
+
+    if (settings->destinations.size == 0 && !settings->listener.address)
+        r = destination_list_get(&settings->destinations, &collector_kind, "", &collector, error);
+    if (r >= 0)
+        r = destination_list_check(&settings->destinations, error);
+    return r < 0 ? r : listener_check(&settings->listener, error);
+}
+
+/* Returns 1, or 0 after --help. */
+static int apply_flags(struct settings *settings, int argc, char **argv) {
+    int r = flags_parse(&usage, argc, argv, settings);
+
+    if (r > 0 && r < argc)
+        return log_error(-EINVAL, "unexpected '%s'; see '%s --help'", argv[r], usage.command);
+    return MIN(r, 1);
+}
+
+/* Only the default file may be missing. */
+static int apply_file(struct settings *settings, const char *named_path, struct error *error) {
+    const char *path = named_path ? named_path : DEFAULT_CONFIG_PATH;
+    struct sections sections = all_sections();
+    struct error cause = {0};
+    int r = config_load(&settings->config, path, sections.rows, settings, &cause);
+
+    if (r == -ENOENT && !named_path)
+        return 0;
+    settings->config_path = path;
+    *error = cause;
+    return r;
+}
+
+int settings_load(int argc, char **argv, struct settings **ret) {
+    CLEANUP(settings_freep) struct settings *flags_alone = NULL, *settings = NULL;
+    struct error error = {0};
+    int r;
+
+    *ret = NULL;
+    if (settings_new(&flags_alone) < 0 || settings_new(&settings) < 0)
+        return log_error(-ENOMEM, "%s", strerror(ENOMEM));
+
+    /* The flags name the file, and then override it. */
+    r = apply_flags(flags_alone, argc, argv);
+    if (r <= 0)
+        return r;
+    r = apply_file(settings, flags_alone->config_path, &error);
+    if (r < 0)
+        return log_error(r, "%s", error_message(&error, r));
+    r = apply_flags(settings, argc, argv);
+    if (r < 0)
+        return r;
+
+    r = settings_complete(settings, &error);
+    if (r < 0)
+        return log_error(r, "%s", error_message(&error, r));
+    *ret = TAKE_PTR(settings);
+    return 0;
+}

@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: MIT
+"""What the tests of `flashlamp agent` share: a small site, the agent's listener, and stand-in destinations."""
+import collections
+import contextlib
+import gzip
+import http.server
+import re
+import signal
+import threading
+
+from .flashlamp import Agent
+from .http import HttpServer
+from .php import Fpm
+from .pprof import Profile, message_classes
+from .process import free_port, wait_for
+
+SCRIPT = r"""<?php
+namespace Shop;
+
+function cpu_us() {
+    $usage = getrusage();
+    return ($usage['ru_utime.tv_sec'] + $usage['ru_stime.tv_sec']) * 1000000
+        + $usage['ru_utime.tv_usec'] + $usage['ru_stime.tv_usec'];
+}
+function work($ms) {
+    for ($end = cpu_us() + $ms * 1000; cpu_us() < $end;) md5(str_repeat('x', 20000));
+}
+function nap($ms) { usleep($ms * 1000); }
+function deep($n, $ms) { $n > 0 ? deep($n - 1, $ms) : work($ms); }
+
+for ($depth = 0; $depth < ($_GET['depths'] ?? 0); $depth++) deep($depth, 2);
+if (isset($_GET['work'])) work((int)$_GET['work']);
+if (isset($_GET['nap'])) nap((int)$_GET['nap']);
+http_response_code((int)($_GET['status'] ?? 200));
+"""
+WORK, NAP = r"Shop\work", r"Shop\nap"
+
+
+class Site:
+    """One FPM worker. A request takes work=MS of CPU time, nap=MS of sleep, depths=N and status=CODE."""
+
+    def __init__(self, lab):
+        self.script = lab.write("index.php", SCRIPT)
+        self.fpm = Fpm(lab, opcache=True)
+
+    def get(self, request_id, headers=None, **query):
+        uri = "/index.php?" + "&".join(f"{key}={value}" for key, value in query.items())
+        response = self.fpm.request(self.script, uri, {"X-Request-Id": request_id, **(headers or {})})
+        assert response.status == query.get("status", 200), response.text
+
+    def flood(self, count, prefix):
+        with self.fpm.connect() as connection:
+            for number in range(count):
+                connection.request(self.script, "/index.php", {"X-Request-Id": f"{prefix}-{number}"})
+
+
+class ListeningAgent(Agent, HttpServer):
+    def __init__(self, lab, *flags, port=0, **options):
+        super().__init__(lab, "--listen", f"127.0.0.1:{port}", *flags, **options)
+        self.port = int(self.process.wait_for_log(r"listening on http://127\.0\.0\.1:(\d+)/")[1])
+
+    def metrics(self):
+        """Values by their whole name, labels included. A line that is not Prometheus's raises."""
+        lines = [line for line in self.request("/metrics").text.splitlines() if not line.startswith("# ")]
+        pairs = [re.fullmatch(r'(\w+(?:\{(?:\w+="(?:[^"\\]|\\.)*",?)+\})?) ([\d.]+)', line).groups()
+                 for line in lines]
+        assert len(dict(pairs)) == len(pairs)
+        return {name: float(value) for name, value in pairs}
+
+    def destination(self, name):
+        """One destination's metrics by short names: "waiting_windows", "dropped_full"."""
+        pattern = rf'flashlamp_destination_(\w+)\{{destination="{name}"(?:,reason="(\w+)")?\}}'
+        return {f"dropped_{match[2]}" if match[2] else match[1].removesuffix("_total"): value
+                for key, value in self.metrics().items() if (match := re.fullmatch(pattern, key))}
+
+    def wait_for_destination(self, name, condition):
+        def check():
+            metrics = self.destination(name)
+            return condition(metrics) and metrics
+
+        return self.process.wait_until(check, f"a change in {name}")
+
+    def reload(self, config):
+        """True if the agent took it."""
+        verdict = r"(not )?reloaded: "
+        count = len(re.findall(verdict, self.process.stderr))
+        self.config.write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+        return not self.process.wait_for_log(verdict, count + 1)[1]
+
+
+Post = collections.namedtuple("Post", "path headers body status")
+HANG = None
+
+
+class Sink(HttpServer):
+    """Takes POSTs on loopback. `answer(post)` gives HANG, a status, or a status, headers and a body.
+
+    Until start(), its port refuses connections.
+    """
+
+    def __init__(self, lab, answer=lambda post: 200, tls=None, start=True):
+        self.lab, self.answer, self.tls = lab, answer, tls
+        self.port = free_port()
+        self.posts = []
+        self.released = threading.Event()
+        if start:
+            self.start()
+
+    def start(self):
+        sink = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_POST(self):
+                post = Post(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])), HANG)
+                answer = sink.answer(post)
+                status, headers, body = answer if isinstance(answer, tuple) else (answer, {}, "")
+                sink.posts.append(post._replace(status=status))
+                if status is HANG:
+                    sink.released.wait()
+                    self.close_connection = True
+                    return
+                with contextlib.suppress(OSError):
+                    self.send_response(status)
+                    for name, value in {"Content-Length": len(body), **headers}.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(body.encode())
+
+            def log_message(self, *arguments):
+                pass
+
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        if self.tls:
+            server.socket = self.tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        for close in (server.server_close, server.shutdown, self.released.set):
+            self.lab.callback(close)
+
+    def accepted(self):
+        return [post for post in self.posts if post.status == 200]
+
+    def wait_for_posts(self, count):
+        return wait_for(lambda: len(self.posts) >= count and self.posts[:], f"{count} posts")
+
+
+PushRequest = message_classes("push", {
+    "PushRequest": "series:Series*",
+    "Series": "labels:Label* samples:Sample*",
+    "Label": "name:string value:string",
+    "Sample": "pprof:bytes",
+})["PushRequest"]
+
+Push = collections.namedtuple("Push", "labels profile uncompressed_bytes")
+
+
+def read_push(post):
+    """One of Pyroscope's pushes, held to the server's default limits."""
+    assert post.path.endswith("/push.v1.PusherService/Push")
+    assert post.headers["Content-Type"] == "application/proto"
+    (series,) = PushRequest.FromString(post.body).series
+    (sample,) = series.samples
+    push = Push({label.name: label.value for label in series.labels}, Profile(sample.pprof),
+                len(gzip.decompress(sample.pprof)))
+
+    assert push.uncompressed_bytes < 2_000_000 and 0 < len(push.profile.samples) <= 16_000
+    for sample in push.profile.samples:
+        assert len(sample.labels) + len(push.labels) <= 30
+        assert all(re.fullmatch(r"[a-zA-Z_]\w*", name) for name in sample.labels)
+        assert re.fullmatch(r"[0-9a-f]{16}", sample.labels.get("span_id", 16 * "0"))
+    return push

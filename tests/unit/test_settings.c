@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/address.h"
+#include "base/clock.h"
+#include "daemon/settings.h"
+#include "support/faults.h"
+#include "support/unit.h"
+
+static const char text[] =
+    "[agent]\nwaits = no\nflush_interval = 2s\n"
+    "[requests]\nslow_threshold = 250ms\nmax_kept_per_minute = 3\nkeep_slow_cli = yes\n"
+    "[debug]\nheader = X-Debug\ntriggers = a,b\npools = debug\nmax_concurrent = 2\n"
+    "max_per_minute = 5\nmax_duration = 1m\n"
+    "[labels]\nenv = test\n[components]\next_* = /extensions/*/\n"
+    "[pyroscope a]\nurl = http://localhost\nspool_size = 1G\n[arclamp]\ncpu_channel =\n";
+
+static int load(struct settings **settings) {
+    int r = settings_new(settings);
+
+    if (r >= 0)
+        r = settings_parse(*settings, "f", text, strlen(text), NULL);
+    return r < 0 ? r : settings_complete(*settings, NULL);
+}
+
+static void keys_reach_their_fields(void **state) {
+    CLEANUP(settings_freep) struct settings *settings = NULL;
+    const struct capture_options *capture;
+
+    must(load(&settings));
+    capture = &settings->capture;
+    assert_true(!capture->waits && capture->keep_timelines && capture->keep_slow_cli);
+    assert_int_equal(settings->flush_interval_ns, 2 * NS_PER_SEC);
+    assert_int_equal(capture->slow_threshold_ns, 250 * NS_PER_MS);
+    assert_int_equal(capture->max_kept_per_minute, 3);
+    assert_string_equal(capture->debug.header, "X-Debug");
+    assert_string_equal(capture->debug.triggers, "a,b");
+    assert_string_equal(capture->debug.pools, "debug");
+    assert_null(capture->debug.token);
+    assert_int_equal(capture->debug.max_concurrent, 2);
+    assert_int_equal(capture->debug.max_per_minute, 5);
+    assert_int_equal(capture->debug.max_duration_ns, 60 * NS_PER_SEC);
+
+    assert_int_equal(settings->destinations.size, 2);
+    assert_int_equal(settings->destinations.items[0]->max_spool_bytes, 1024 * MIB);
+    assert_null(settings->destinations.items[1]->arclamp.channels[PROFILE_CLOCK_CPU]);
+}
+
+static int load_and_free(void *unused) {
+    CLEANUP(settings_freep) struct settings *settings = NULL;
+
+    return load(&settings);
+}
+
+static void faults_are_reported(void **state) {
+    assert_faults_are_reported(FAULT_ALLOCATION, load_and_free, NULL);
+}
+
+static void addresses(void **state) {
+    static const char *const bad[] = {"",      ":",    ":1",  "a",      "a:",        "a:65536",
+                                      "::1:1", "[]:1", "[:1", "me@a:1", "http://a:1"};
+    struct address address;
+
+    must(address_split("[::1]:65535", &address));
+    assert_string_equal(address.host, "::1");
+    assert_int_equal(address.port, 65535);
+    must(address_split("redis.example:0", &address));
+    assert_string_equal(address.host, "redis.example");
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_int_equal(address_split(bad[i], &address), -EINVAL);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(keys_reach_their_fields),
+        cmocka_unit_test(faults_are_reported),
+        cmocka_unit_test(addresses),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
