@@ -76,7 +76,7 @@ class CollectorApi(HttpServer):
     def __init__(self, port):
         self.port = port
 
-    def get(self, path, headers=None, **query):
+    def get(self, path, /, headers=None, **query):
         """A list gives its parameter once for each item; from_ stands for from."""
         query = urllib.parse.urlencode({key.rstrip("_"): value for key, value in query.items()}, doseq=True)
         return self.request(f"{path}?{query}" if query else path, headers)

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: MIT */
+/* Who may upload and who may read. Share links are in sharing.c. */
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <strings.h>
+
+#include "base/parse.h"
+#include "base/signature.h"
+#include "base/text.h"
+#include "collector/api/call.h"
+
+#define SESSION_SECONDS (30 * DAY)
+
+static bool is_local_host(const char *host) {
+    char name[256];
+    struct in_addr address;
+
+    snprintf(name, sizeof(name), "%.*s", (int)MIN(strcspn(host, ":"), sizeof(name) - 1), host);
+    return *host == '[' || inet_pton(AF_INET, name, &address) == 1 || strcasecmp(name, "localhost") == 0 ||
+           has_suffix(name, ".localhost");
+}
+
+/* Without secrets we listen on loopback, and trust whoever is on this machine. That must not extend to all
+ * that a proxy here lets in, nor to a web page whose own name has been pointed at 127.0.0.1. */
+static int check_local(struct call *call, const char *fix) {
+    static const char *const proxy_headers[] = {"Forwarded", "X-Forwarded-For", "X-Forwarded-Host",
+                                                "X-Forwarded-Proto", "X-Real-IP"};
+    const char *host = call_header(call, "Host");
+    bool is_local = !host || is_local_host(host);
+
+    for (size_t i = 0; i < ARRAY_SIZE(proxy_headers); i++)
+        is_local = is_local && !call_header(call, proxy_headers[i]);
+    if (!is_local)
+        return error_set(
+            &call->error, -EACCES,
+            "this request came through a proxy or by a name other than localhost; to allow that, set %s in [access]",
+            fix);
+    return 0;
+}
+
+int access_check_uploader(struct call *call) {
+    const char *secret = call->settings.ingest_secret.text, *signature = call_header(call, SIGNATURE_HEADER);
+    int r;
+
+    if (!*secret && call_header(call, "Origin"))
+        return error_set(&call->error, -EACCES, "a web page may not upload");
+    if (!*secret)
+        return check_local(call, "ingest_secret_file");
+
+    if (!signature)
+        return error_set(&call->error, -EKEYREJECTED,
+                         "the upload is not signed; give the agent the collector's ingest secret");
+    r = signature_verify(secret, call->request->body, call->request->body_size, signature);
+    if (r == -EKEYREJECTED)
+        return error_set(
+            &call->error, r,
+            "the upload's signature is wrong; the agent and the collector have different secrets");
+    return r;
+}
+
+/* Compares signatures made with the two, so that the time taken shows neither content nor length. */
+static int check_token(const struct call *call, const char *token) {
+    char signature[SIGNATURE_BYTES];
+    int r = signature_make(token, "", 0, signature);
+
+    return r < 0 ? r : signature_verify(call->settings.read_token.text, "", 0, signature);
+}
+
+static int check_authorization(const struct call *call, const char *header) {
+    const char *credentials = header + strcspn(header, " "), *colon;
+    unsigned char decoded[2 * SECRET_MAX_BYTES] = {0};
+
+    credentials += strspn(credentials, " ");
+    if (strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
+        return check_token(call, credentials);
+
+    if (strncasecmp(header, "Basic ", strlen("Basic ")) != 0 || strlen(credentials) >= sizeof(decoded) ||
+        EVP_DecodeBlock(decoded, (const unsigned char *)credentials, (int)strlen(credentials)) < 0)
+        return -EKEYREJECTED;
+    colon = strchr((const char *)decoded, ':');
+    return colon ? check_token(call, colon + 1) : -EKEYREJECTED;
+}
+
+/* A session is its expiry and a signature of that by the token. Nothing is stored, and a new token ends them
+ * all. */
+static int check_session(const struct call *call, const char *session) {
+    size_t size = strcspn(session, ".");
+    char number[24];
+    uint64_t expiry;
+
+    snprintf(number, sizeof(number), "%.*s", (int)MIN(size, sizeof(number) - 1), session);
+    if (!session[size] || parse_u64(number, (uint64_t)call->now, INT64_MAX, &expiry) < 0)
+        return -EKEYREJECTED;
+    return signature_verify(call->settings.read_token.text, session, size, session + size + 1);
+}
+
+int access_check_reader(struct call *call) {
+    const char *header = call_header(call, "Authorization");
+    int r = -EKEYREJECTED;
+
+    if (call->settings.public_read)
+        return 0;
+    if (!*call->settings.read_token.text)
+        return check_local(call, "read_token_file (or public_read = yes)");
+
+    if (header)
+        r = check_authorization(call, header);
+    if (r == -EKEYREJECTED && call->request->cookie)
+        r = check_session(call, call->request->cookie);
+    if (r == -EKEYREJECTED)
+        return error_set(&call->error, r,
+                         "%s; give it as 'Authorization: Bearer TOKEN', or as in http://me:TOKEN@HOST/",
+                         header ? "the read token is wrong" : "this collector needs its read token");
+    return r;
+}
+
+static int set_session(struct call *call, const char *session, int64_t seconds) {
+    CLEANUP(buffer_done) struct buffer cookie = {0};
+    const char *scheme = call_header(call, "X-Forwarded-Proto");
+
+    if (buffer_printf(&cookie, SESSION_COOKIE "=%s; Max-Age=%" PRId64 "; Path=%s/; HttpOnly; SameSite=Lax%s",
+                      session, seconds, call->settings.path_prefix,
+                      scheme && streq(scheme, "https") ? "; Secure" : "") < 0)
+        return cookie.error;
+    call_add_header(call, "Set-Cookie", cookie.data);
+    call->response->status = 204;
+    return 0;
+}
+
+int handle_login(struct call *call) {
+    char session[24 + SIGNATURE_BYTES];
+    json_auto_t *body = NULL;
+    const char *token;
+    int size, r;
+
+    r = call_read_json(call, &body);
+    if (r < 0)
+        return r;
+    token = json_string_value(json_object_get(body, "token"));
+    if (!token)
+        return error_set(&call->error, -EINVAL, "expected an object with the string \"token\"");
+    if (!*call->settings.read_token.text)
+        return error_set(&call->error, -EINVAL, "this collector has no read token");
+
+    r = check_token(call, token);
+    if (r < 0)
+        return r == -EKEYREJECTED ? error_set(&call->error, r, "the read token is wrong") : r;
+
+    size = snprintf(session, sizeof(session), "%" PRId64 ".", call->now + SESSION_SECONDS);
+    r = signature_make(call->settings.read_token.text, session, (size_t)size - 1, session + size);
+    return r < 0 ? r : set_session(call, session, SESSION_SECONDS);
+}
+
+int handle_logout(struct call *call) {
+    return set_session(call, "", 0);
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* One request on its way through the API, and what its handlers share. A handler fills the response, or
+ * returns a negative errno, which picks the status, and leaves a sentence in `error`. */
+
+#include <jansson.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "collector/api/api.h"
+#include "collector/api/params.h"
+
+#define MAX_UPLOAD_BYTES (16 * MIB)
+
+struct api {
+    struct store *store;
+    sem_t upload_slots; /* bounds the memory of decoded uploads */
+
+    pthread_mutex_t settings_mutex;
+    struct settings settings;
+
+    _Atomic uint64_t counters[N_API_COUNTERS];
+    _Atomic int64_t storage_failed_at; /* 0 once an upload has been stored since */
+    _Atomic int64_t logged_at;
+};
+
+struct call {
+    struct api *api;
+    struct settings settings; /* as they were when it began */
+    const struct http_request *request;
+    struct http_response *response;
+    struct error error;
+
+    const char *path; /* below the prefix and the share link, with no leading slash; still encoded */
+    struct params params;
+    struct reader reader; /* for routes that read */
+    int64_t now;
+
+    /* Below a share link. Then `now` is the link's creation, once it has been found. */
+    const char *share_token;
+    json_t *share;
+};
+
+static inline const char *call_header(const struct call *call, const char *name) {
+    return call->request->header(call->request, name);
+}
+
+void call_add_header(struct call *call, const char *name, const char *value);
+void call_add_number_header(struct call *call, const char *name, int64_t value);
+
+/* The value of a header of the response, or NULL. */
+const char *call_response_header(const struct call *call, const char *name);
+
+/* Takes over `json`; NULL is -ENOMEM. */
+int call_reply_json(struct call *call, json_t *json);
+
+/* The caller owns `*ret`. */
+int call_read_json(struct call *call, json_t **ret);
+
+/* The range and the filter. It takes all parameters that are left, so it comes last. */
+int call_take_selection(struct call *call, struct selection *ret);
+
+/* access.c */
+int access_check_reader(struct call *call);
+int access_check_uploader(struct call *call);
+int handle_login(struct call *call);
+int handle_logout(struct call *call);
+
+/* sharing.c */
+int access_check_share(struct call *call);
+int handle_share(struct call *call);
+int handle_share_create(struct call *call);
+int handle_share_revoke(struct call *call);
+
+/* history.c */
+int handle_timeline(struct call *call);
+int handle_labels(struct call *call);
+int handle_label_values(struct call *call);
+
+/* profiles.c */
+int handle_profile(struct call *call);
+int handle_execution_timeline(struct call *call);
+
+/* requests.c */
+struct executions;
+int call_find_executions(struct call *call,
+                         struct executions *ret); /* comes last, as call_take_selection() */
+int handle_requests(struct call *call);
+int handle_executions(struct call *call);
+
+/* status.c */
+int handle_status(struct call *call);
+int handle_health(struct call *call);
+int handle_metrics(struct call *call);
+
+int handle_upload(struct call *call);
+int handle_page(struct call *call);

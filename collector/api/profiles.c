@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+/* The routes whose answer is a profile. */
+
+#include "base/text.h"
+#include "collector/api/call.h"
+#include "collector/store/aggregates.h"
+#include "collector/store/executions.h"
+#include "profile/format.h"
+#include "profile/speedscope.h"
+
+#define DEFAULT_STACKS 100000
+#define MAX_STACKS 500000
+
+/* For a profile that has no tick to tell by: the agent's default rate. */
+#define DEFAULT_PERIOD_NS (NS_PER_SEC / 99)
+
+struct presentation {
+    const struct format *format;
+    enum profile_clock clock;
+    bool download;
+};
+
+static int take_presentation(struct call *call, const char *format, unsigned clock,
+                             struct presentation *ret) {
+    static const char *const clocks[] = {[PROFILE_CLOCK_CPU] = "cpu", [PROFILE_CLOCK_WALL] = "wall", NULL};
+    uint64_t download = 0;
+
+    if (params_take_string(&call->params, "format", &format) < 0 ||
+        params_take_choice(&call->params, "clock", clocks, &clock) < 0 ||
+        params_take_number(&call->params, "download", 0, 1, &download) < 0)
+        return -EINVAL;
+
+    /* The HTML format has scripts of its own, which must not run with this site's cookies. */
+    *ret = (struct presentation){.clock = clock, .download = download > 0 || streq(format, "html")};
+    return format_by_name(format, &ret->format, &call->error);
+}
+
+static void add_format_headers(struct call *call, const struct presentation *presentation) {
+    const char *extension = presentation->format->extensions[0];
+    char disposition[96];
+
+    call_add_header(call, "Content-Type", presentation->format->media_type);
+    if (!presentation->download)
+        return;
+    snprintf(disposition, sizeof(disposition), "attachment; filename=\"flashlamp-%s%s\"",
+             profile_clock_name(presentation->clock), extension ? extension : ".json");
+    call_add_header(call, "Content-Disposition", disposition);
+}
+
+static void set_times(struct call *call, struct profile *profile, uint64_t start_ns, uint64_t end_ns,
+                      uint64_t n_requests) {
+    const struct weight *total = profile_total(profile);
+    uint64_t period_ns = total->n_ticks > 0 ? total->cpu_ns / total->n_ticks : 0;
+
+    profile_set_times(profile, (struct profile_times){start_ns, end_ns - start_ns,
+                                                      period_ns > 0 ? period_ns : DEFAULT_PERIOD_NS});
+    call_add_number_header(call, "Flashlamp-From", (int64_t)(start_ns / NS_PER_SEC));
+    call_add_number_header(call, "Flashlamp-Until",
+                           (int64_t)(end_ns / NS_PER_SEC + (end_ns % NS_PER_SEC > 0)));
+    call_add_number_header(call, "Flashlamp-Requests", (int64_t)n_requests);
+}
+
+static int load_requests(struct call *call, struct profile *profile) {
+    CLEANUP(executions_done) struct executions executions = {0};
+    uint64_t start_ns = UINT64_MAX, end_ns = 0;
+    int64_t n_unfinished = 0;
+    int r;
+
+    r = call_find_executions(call, &executions);
+    if (r >= 0 && executions.truncated)
+        return error_set(&call->error, -E2BIG,
+                         "the ID has too many executions to add up; choose some with from and until");
+    if (r >= 0)
+        r = executions_to_profile(&call->reader, &executions, profile);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < executions.n_items; i++) {
+        const struct request_record *request = &executions.items[i].fragments->record.request;
+
+        start_ns = MIN(start_ns, request->start_unix_ns);
+        end_ns = MAX(end_ns, add_saturating(request->start_unix_ns, request->duration_ns));
+        n_unfinished += !executions.items[i].is_complete;
+    }
+    set_times(call, profile, start_ns, end_ns, executions.n_items);
+    call_add_number_header(call, "Flashlamp-Unfinished", n_unfinished);
+    call_add_number_header(call, "Flashlamp-Missing", (int64_t)executions.n_missing_ids);
+    return 0;
+}
+
+struct kept_labels {
+    const char *keys[PROFILE_MAX_LABELS];
+    size_t n_keys;
+};
+
+/* False if there is no room. */
+static bool keep_label(struct kept_labels *kept, const char *key) {
+    for (size_t i = 0; i < kept->n_keys; i++)
+        if (streq(kept->keys[i], key))
+            return true;
+    if (kept->n_keys == ARRAY_SIZE(kept->keys))
+        return false;
+    kept->keys[kept->n_keys++] = key;
+    return true;
+}
+
+static int load_range(struct call *call, const struct format *format, struct profile *profile) {
+    uint64_t max_stacks = DEFAULT_STACKS, n_requests = 0;
+    struct kept_labels kept = {0};
+    struct selection selection;
+    const char *const *by;
+    size_t n_by = params_take_all(&call->params, "by", &by);
+    int r;
+
+    r = params_take_number(&call->params, "max_stacks", 1, MAX_STACKS, &max_stacks);
+    if (r >= 0)
+        r = call_take_selection(call, &selection);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < n_by; i++)
+        if (!keep_label(&kept, by[i]))
+            return error_set(&call->error, -EINVAL, "by: expected at most %d labels", PROFILE_MAX_LABELS);
+
+    /* Only pprof can show labels, and these cost no extra reading. */
+    if (streq(format->name, "pprof")) {
+        keep_label(&kept, LABEL_SERVICE);
+        keep_label(&kept, LABEL_ENTRY);
+        for (size_t i = 0; i < selection.n_filter; i++)
+            keep_label(&kept, selection.filter[i].key);
+    }
+
+    r = aggregates_profile(&call->reader, &selection,
+                           &(struct aggregate_options){kept.keys, kept.n_keys, max_stacks}, profile,
+                           &n_requests);
+    if (r >= 0)
+        set_times(call, profile, (uint64_t)selection.range.from * NS_PER_SEC,
+                  (uint64_t)selection.range.until * NS_PER_SEC, n_requests);
+    return r;
+}
+
+int handle_profile(struct call *call) {
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    struct presentation presentation;
+    const char *const *ids;
+    int r;
+
+    r = take_presentation(call, "pprof", PROFILE_CLOCK_CPU, &presentation);
+    if (r >= 0)
+        r = profile_new(&profile);
+    if (r < 0)
+        return r;
+
+    r = params_take_all(&call->params, LABEL_REQUEST_ID, &ids) > 0
+            ? load_requests(call, profile)
+            : load_range(call, presentation.format, profile);
+    if (r < 0)
+        return r;
+    add_format_headers(call, &presentation);
+    return presentation.format->write(profile, presentation.clock, &call->response->body);
+}
+
+int handle_execution_timeline(struct call *call) {
+    CLEANUP(executions_done) struct executions executions = {0};
+    CLEANUP(window_freep) struct window *window = NULL;
+    struct presentation presentation;
+    size_t i = 0;
+    int r;
+
+    r = take_presentation(call, "speedscope", PROFILE_CLOCK_WALL, &presentation);
+    if (r >= 0 && !streq(presentation.format->name, "speedscope"))
+        return error_set(&call->error, -EINVAL, "format: only speedscope keeps the order of time");
+    if (r >= 0)
+        r = call_find_executions(call, &executions);
+    if (r < 0)
+        return r;
+
+    while (i < executions.n_items && !executions.items[i].has_timeline)
+        i++;
+    if (i == executions.n_items)
+        return error_set(&call->error, -ENOENT,
+                         "this request has no timeline: only debug, slow and failed requests keep one");
+
+    r = window_new(&window);
+    if (r >= 0)
+        r = execution_to_window(&call->reader, &executions.items[i], window);
+    if (r < 0)
+        return r;
+    add_format_headers(call, &presentation);
+    return speedscope_write_timelines(window->profile, window->requests, 1, presentation.clock,
+                                      &call->response->body);
+}

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+#include "collector/server.h"
+
+#include <microhttpd.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+#include "base/parse.h"
+
+#define MAX_CONNECTIONS 2000
+#define IDLE_TIMEOUT_SECONDS 30
+#define CONNECTION_BYTES \
+    (128 * KIB) /* the request line and headers must fit, with a table of the parameters */
+#define THREAD_STACK_BYTES MIB
+
+/* Of all the bodies that are being received. */
+#define MAX_BODIES_BYTES (128 * MIB)
+
+struct server {
+    struct api *api;
+    struct MHD_Daemon *daemon;
+    atomic_size_t bodies_bytes;
+};
+
+struct exchange {
+    struct MHD_Connection *connection;
+    bool has_begun;
+    size_t max_body_bytes;
+    size_t received_bytes;
+    struct buffer body;
+    int body_failure;
+    char target[];
+};
+
+/* The API decodes the target itself: once libmicrohttpd has, an ID's "%2F" looks like any other slash. */
+static void *begin_exchange(void *context, const char *target, struct MHD_Connection *connection) {
+    size_t size = target ? strlen(target) : 0;
+    struct exchange *exchange = calloc(1, sizeof(*exchange) + size + 1);
+
+    if (exchange && size > 0)
+        memcpy(exchange->target, target, size + 1);
+    return exchange;
+}
+
+static void drop_body(struct server *server, struct exchange *exchange) {
+    server->bodies_bytes -= exchange->body.size;
+    buffer_done(&exchange->body);
+}
+
+static void end_exchange(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode code) {
+    AUTO_FREE struct exchange *exchange = TAKE_PTR(*state);
+
+    if (exchange)
+        drop_body(context, exchange);
+}
+
+static void receive(struct server *server, struct exchange *exchange, const char *data, size_t size) {
+    exchange->received_bytes += size;
+    if (exchange->body_failure < 0)
+        return;
+
+    if (exchange->received_bytes > exchange->max_body_bytes)
+        exchange->body_failure = -EFBIG;
+    else if (server->bodies_bytes + size > MAX_BODIES_BYTES)
+        exchange->body_failure = -EBUSY;
+    else
+        exchange->body_failure = buffer_add(&exchange->body, data, size);
+
+    if (exchange->body_failure < 0)
+        drop_body(server, exchange);
+    else
+        server->bodies_bytes += size;
+}
+
+static const char *find_header(const struct http_request *request, const char *name) {
+    return MHD_lookup_connection_value(request->context, MHD_HEADER_KIND, name);
+}
+
+DEFINE_CLEANUP(struct MHD_Response *, MHD_destroy_response)
+
+static enum MHD_Result answer(struct server *server, struct exchange *exchange, const char *method) {
+    CLEANUP(http_response_done) struct http_response response = {0};
+    CLEANUP(MHD_destroy_responsep) struct MHD_Response *reply = NULL;
+    struct http_request request = {
+        .method = method,
+        .target = exchange->target,
+        .body = exchange->body.data ? exchange->body.data : "",
+        .body_size = exchange->body.size,
+        .body_failure = exchange->body_failure,
+        .header = find_header,
+        .cookie = MHD_lookup_connection_value(exchange->connection, MHD_COOKIE_KIND, SESSION_COOKIE),
+        .context = exchange->connection,
+    };
+    struct unpacker headers;
+
+    api_handle(server->api, &request, &response);
+    drop_body(server, exchange);
+
+    reply = MHD_create_response_from_buffer(response.body.size, response.body.data, MHD_RESPMEM_MUST_FREE);
+    if (!reply)
+        return MHD_NO;
+    response.body = (struct buffer){0};
+
+    for (headers = unpacker_of(response.headers.data, response.headers.size); unpacker_left(&headers) > 0;) {
+        const char *name = unpack_string(&headers);
+
+        if (MHD_add_response_header(reply, name, unpack_string(&headers)) != MHD_YES)
+            return MHD_NO;
+    }
+    return response.headers.error ? MHD_NO : MHD_queue_response(exchange->connection, response.status, reply);
+}
+
+/* Called for the headers, for each piece of the body, and at the end. An answer is possible only at the first
+ * call or the last, and a client that is still sending would miss an early one. So a body that is too large
+ * is read and dropped, unless the client is waiting for leave to send it, or it is far too large. */
+static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path,
+                             const char *method, const char *version, const char *data, size_t *size,
+                             void **state) {
+    struct exchange *exchange = *state;
+    uint64_t length;
+
+    if (!exchange)
+        return MHD_NO;
+
+    if (!exchange->has_begun) {
+        const char *declared = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
+
+        exchange->has_begun = true;
+        exchange->connection = connection;
+        exchange->max_body_bytes = api_max_body_bytes(exchange->target);
+        if (!declared || parse_u64(declared, 0, UINT64_MAX, &length) < 0 ||
+            length <= exchange->max_body_bytes)
+            return MHD_YES;
+
+        exchange->body_failure = -EFBIG;
+        if (length > MAX_BODIES_BYTES || MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Expect"))
+            return answer(context, exchange, method);
+        return MHD_YES;
+    }
+
+    if (*size == 0)
+        return answer(context, exchange, method);
+    receive(context, exchange, data, TAKE_VALUE(*size, 0));
+    return exchange->received_bytes > MAX_BODIES_BYTES ? MHD_NO : MHD_YES;
+}
+
+/* Our own socket, so that a failure has its errno and port 0 its number. */
+static int open_socket(union listen_address *address, struct error *error) {
+    AUTO_CLOSE int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t size = address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
+    char text[ADDRESS_TEXT_BYTES];
+
+    listen_address_format(address, text);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address->any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, &address->any, &size) < 0)
+        return error_set(error, -errno, "cannot listen on %s: %m; choose another address with --listen",
+                         text);
+    return TAKE_FD(fd);
+}
+
+int server_start(struct api *api, union listen_address *address, struct server **ret, struct error *error) {
+    AUTO_FREE struct server *server = calloc(1, sizeof(*server));
+    AUTO_CLOSE int fd = open_socket(address, error);
+
+    if (fd < 0 || !server)
+        return fd < 0 ? fd : -ENOMEM;
+
+    server->api = api;
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve,
+        server, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_URI_LOG_CALLBACK, begin_exchange, server,
+        MHD_OPTION_NOTIFY_COMPLETED, end_exchange, server, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, MHD_OPTION_THREAD_STACK_SIZE,
+        THREAD_STACK_BYTES, MHD_OPTION_END);
+    if (!server->daemon)
+        return error_set(error, -EIO, "cannot start the HTTP server's thread");
+
+    fd = -EBADF;
+    *ret = TAKE_PTR(server);
+    return 0;
+}
+
+void server_stop(struct server *server) {
+    if (server)
+        MHD_stop_daemon(server->daemon);
+    free(server);
+}

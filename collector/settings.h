@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* The collector's settings: defaults, then its file, then its flags. They hold no pointers, so a copy is
+ * whole. */
+
+#include <limits.h>
+#include <netinet/in.h>
+
+#include "base/secret.h"
+#include "collector/store/upkeep.h"
+
+#define DEFAULT_CONFIG_PATH "/etc/flashlamp/collector.conf"
+#define PATH_PREFIX_BYTES 128
+
+union listen_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct settings {
+    union listen_address listen;
+    char db_path[PATH_MAX];
+    char path_prefix[PATH_PREFIX_BYTES]; /* "" or "/a/b" */
+
+    struct secret ingest_secret;
+    struct secret read_token;
+    bool public_read;
+
+    struct retention retention;
+    uint64_t share_max_age_ns;
+
+    uint64_t max_query_bytes;
+    unsigned max_new_series_per_day;
+};
+
+enum settings_action {
+    SETTINGS_RUN,
+    SETTINGS_CHECK,
+    SETTINGS_SHOW_VERSION,
+    SETTINGS_SHOWED_HELP,
+};
+
+void settings_set_defaults(struct settings *settings);
+
+/* Returns an enum settings_action, or a negative errno after logging the mistake. */
+int settings_load(int argc, char **argv, struct settings *ret);
+
+/* Refuses, and logs, settings that would leave the collector open to others by accident. */
+int settings_check_exposure(const struct settings *settings);
+
+#define ADDRESS_TEXT_BYTES (INET6_ADDRSTRLEN + sizeof("[]:65535"))
+
+/* Returns `out`. */
+const char *listen_address_format(const union listen_address *address, char out[ADDRESS_TEXT_BYTES]);

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Finding requests by ID, and putting their fragments together. */
+
+#include "collector/store/found.h"
+
+struct execution_query {
+    struct selection selection; /* the range is for the executions' starts */
+    const char *const *ids;     /* distinct */
+    size_t n_ids;
+    const uint8_t (*keys)[EXECUTION_KEY_BYTES]; /* if there are any, only these executions */
+    size_t n_keys;
+};
+
+struct execution {
+    const struct found *fragments; /* distinct, the latest first: that one has the totals */
+    size_t n_fragments;
+    bool has_timeline; /* in fragments[0], which then stands for them all */
+    bool is_complete;
+};
+
+/* Zero it, and keep it no longer than its reader. */
+struct executions {
+    struct execution *items; /* the newest first */
+    size_t n_items;
+    size_t n_missing_ids;
+    bool truncated; /* there were too many to find them all */
+
+    struct found_list fragments;
+    struct series_set series;
+};
+
+void executions_done(struct executions *executions);
+
+int executions_find(struct reader *reader, const struct execution_query *query, struct executions *ret);
+
+/* The weight of an execution's profile. */
+struct weight execution_total(const struct execution *execution);
+
+/* Adds the executions' samples, with all their labels, to `profile`. */
+int executions_to_profile(struct reader *reader, const struct executions *executions,
+                          struct profile *profile);
+
+/* Appends an execution that has a timeline to `window`. */
+int execution_to_window(struct reader *reader, const struct execution *execution, struct window *window);

@@ -1,0 +1,350 @@
+/* SPDX-License-Identifier: MIT */
+#include "collector/store/ingest.h"
+
+#include <inttypes.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "collector/store/dictionary.h"
+#include "collector/store/record.h"
+#include "collector/store/section.h"
+#include "profile/intern.h"
+
+#define INDEX_PART_ROWS (1 << 18)
+#define INDEX_ROW_BYTES 20
+
+struct ingest {
+    struct writer *writer;
+    const struct window *window;
+    const struct profile *profile;
+    struct range range;
+    struct error *error;
+    struct stack_saver saver;
+
+    /* A section for each label set that is left when request IDs are taken out. */
+    struct series_limit series_limit;
+    int request_id_key; /* a string in the profile, or negative */
+    struct memo section_of_labels;
+    struct intern_table section_keys;
+    struct section *sections;
+    size_t sections_capacity;
+
+    struct sums by_section; /* both have the dictionary's stacks */
+    struct sums by_request;
+};
+
+static void ingest_done(struct ingest *ingest) {
+    stack_saver_done(&ingest->saver);
+    memo_done(&ingest->section_of_labels);
+    intern_done(&ingest->section_keys);
+    free(ingest->sections);
+    sums_done(&ingest->by_section);
+    sums_done(&ingest->by_request);
+}
+
+/* Returns an index into `sections`. */
+static int section_of(struct ingest *ingest, uint32_t label_set) {
+    struct label key[PROFILE_MAX_LABELS];
+    size_t n_sections = ingest->section_keys.n_keys, n_labels, n = 0;
+    const struct label *labels;
+    int index, r;
+
+    index = memo_get(&ingest->section_of_labels, label_set);
+    if (index >= 0)
+        return index;
+
+    labels = profile_labels(ingest->profile, label_set, &n_labels);
+    for (size_t i = 0; i < n_labels; i++)
+        if ((int)labels[i].key != ingest->request_id_key)
+            key[n++] = labels[i];
+    index = intern_add(&ingest->section_keys, key, n * sizeof(*key));
+
+    if (index == (int)n_sections) {
+        if (n_sections >= INGEST_MAX_LABEL_SETS)
+            return error_set(ingest->error, -EFBIG,
+                             "the upload has more than %d label sets, not counting request IDs",
+                             INGEST_MAX_LABEL_SETS);
+        if (ARRAY_RESERVE(ingest->sections, ingest->sections_capacity, n_sections + 1) < 0)
+            return -ENOMEM;
+        ingest->sections[index] = (struct section){0};
+        r = series_save(ingest->writer, ingest->profile, label_set, ingest->range, &ingest->series_limit,
+                        &ingest->sections[index].series);
+        if (r < 0)
+            return r;
+    }
+    return memo_set(&ingest->section_of_labels, label_set, index);
+}
+
+static int count(struct ingest *ingest, uint32_t labels, struct tally tally) {
+    int section = section_of(ingest, labels);
+
+    if (section >= 0)
+        tally_add(&ingest->sections[section].tally, &tally);
+    return section;
+}
+
+static int add_sample(struct ingest *ingest, const struct sample *sample) {
+    int section, stack, r;
+
+    section = count(ingest, sample->labels, (struct tally){sample->weight.cpu_ns, sample->weight.wall_ns});
+    if (section < 0)
+        return section;
+    stack = stack_save(&ingest->saver, sample->stack);
+    if (stack < 0)
+        return stack;
+
+    r = sums_add(&ingest->by_section, (uint32_t)stack, (uint32_t)section, &sample->weight);
+    if (r >= 0 && sample->request > 0)
+        r = sums_add(&ingest->by_request, (uint32_t)stack, sample->request - 1, &sample->weight);
+    return r;
+}
+
+static int add_up(struct ingest *ingest) {
+    const struct window *window = ingest->window;
+    size_t n_samples;
+    const struct sample *samples = profile_samples(ingest->profile, &n_samples);
+    int r = 0;
+
+    for (size_t i = 0; i < n_samples && r >= 0; i++)
+        r = add_sample(ingest, &samples[i]);
+    for (size_t i = 0; i < window->n_requests && r >= 0; i++)
+        r = count(ingest, window->requests[i].labels,
+                  (struct tally){.n_requests = (window->requests[i].flags & REQUEST_FINAL) != 0});
+    for (size_t i = 0; i < window->n_tallies && r >= 0; i++)
+        r = count(ingest, window->tallies[i].labels,
+                  (struct tally){.n_requests = window->tallies[i].n_requests});
+
+    if (r >= 0)
+        r = sums_sort_by_group(&ingest->by_section);
+    return r < 0 ? r : sums_sort_by_group(&ingest->by_request);
+}
+
+/* Packs one group of sums that are sorted by group. Groups are asked for in order; `*position` starts at 0.
+ */
+static int pack_group(const struct sums *sums, size_t group, size_t *position, struct buffer *out) {
+    size_t first = *position;
+
+    while (*position < sums->n_entries && sums->entries[*position].group == group)
+        (*position)++;
+    return *position > first ? sums_pack(sums->entries + first, *position - first, out) : 0;
+}
+
+static int save_aggregates(struct ingest *ingest) {
+    CLEANUP(buffer_done) struct buffer content = {0}, sections = {0};
+    struct db *db = ingest->writer->db;
+    int64_t chunk, bytes;
+
+    for (size_t i = 0, position = 0; i < ingest->section_keys.n_keys; i++) {
+        size_t start = content.size;
+
+        pack_group(&ingest->by_section, i, &position, &content);
+        ingest->sections[i].size = content.size - start;
+        section_pack(&sections, &ingest->sections[i]);
+    }
+    if (content.error || sections.error)
+        return -ENOMEM;
+    if (sections.size == 0)
+        return 0;
+
+    chunk = db_insert(db, "INSERT INTO chunk (content) VALUES (?)", DB_BLOB(content.data, content.size));
+    if (chunk < 0)
+        return (int)chunk;
+    bytes = (int64_t)(content.size + sections.size) + ROW_BYTES;
+    writer_account(ingest->writer, STATE_AGGREGATE_BYTES, bytes);
+    return db_run(db, "INSERT INTO upload VALUES (?, 1, ?, ?, ?, ?)", {chunk}, {ingest->range.from},
+                  {ingest->range.until}, {bytes}, DB_BLOB(sections.data, sections.size));
+}
+
+static int pack_timeline(struct ingest *ingest, const struct request_record *request, struct buffer *out) {
+    uint64_t offset_ns = 0, period_ns = 0;
+
+    for (const struct span *span = request->spans; span < request->spans + request->n_spans; span++) {
+        int stack = stack_save(&ingest->saver, span->stack);
+
+        if (stack < 0)
+            return stack;
+        PACK(out, span->offset_ns - offset_ns, (uint64_t)stack);
+        pack_weight(out, &span->weight, &period_ns);
+        offset_ns = span->offset_ns;
+    }
+    return out->error;
+}
+
+/* Retention goes by this, so a record cannot claim to be younger than its window. */
+static int64_t start_of(const struct ingest *ingest, const struct request_record *request) {
+    return MIN((int64_t)(request->start_unix_ns / NS_PER_SEC), ingest->range.until);
+}
+
+static bool deserves_keeping(const struct request_record *request) {
+    return (request->flags & REQUEST_FINAL) &&
+           (request->n_spans > 0 ||
+            ((request->flags & REQUEST_KEPT_FLAGS) && !(request->flags & REQUEST_CAPPED)));
+}
+
+static int save_kept(struct ingest *ingest, const struct request_record *request, struct record record) {
+    CLEANUP(buffer_done) struct buffer head = {0}, timeline = {0};
+    struct unpacker body = record.body;
+    struct db *db = ingest->writer->db;
+    int64_t bytes;
+    int r;
+
+    if (record.has_timeline) {
+        r = pack_timeline(ingest, request, &timeline);
+        if (r < 0)
+            return r;
+        body = unpacker_of(timeline.data, timeline.size);
+    }
+    record.body = unpacker_of(NULL, 0);
+    record_pack(&head, &record);
+    if (head.error)
+        return head.error;
+
+    /* What is stored is never changed: the first final record of an execution stands. */
+    bytes = (int64_t)(head.size + unpacker_left(&body)) + (int64_t)3 * ROW_BYTES;
+    r = db_run(db, "INSERT OR IGNORE INTO kept VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+               DB_BLOB(request->execution, EXECUTION_KEY_BYTES), {request_id_hash(record.id)},
+               {start_of(ingest, request)}, {request->flags}, {bytes}, DB_BLOB(head.data, head.size),
+               DB_BLOB(body.at, unpacker_left(&body)));
+    if (r >= 0 && sqlite3_changes(db->handle) > 0)
+        writer_account(ingest->writer, STATE_KEPT_BYTES, bytes);
+    return r;
+}
+
+static const char *request_id_of(const struct ingest *ingest, const struct request_record *request) {
+    size_t n_labels;
+    const struct label *labels = profile_labels(ingest->profile, request->labels, &n_labels);
+
+    for (size_t i = 0; i < n_labels; i++)
+        if ((int)labels[i].key == ingest->request_id_key)
+            return profile_string(ingest->profile, labels[i].value);
+    return "";
+}
+
+static int pack_records(struct ingest *ingest, struct buffer *out) {
+    CLEANUP(buffer_done) struct buffer samples = {0};
+    int r = 0;
+
+    for (size_t i = 0, position = 0; i < ingest->window->n_requests && r >= 0; i++) {
+        const struct request_record *request = &ingest->window->requests[i];
+        struct record record = {
+            .request = *request,
+            .series =
+                ingest->sections[memo_get(&ingest->section_of_labels, request->labels)].series.in[VIEW_FULL],
+            .has_timeline = request->n_spans > 0 && deserves_keeping(request),
+            .id = request_id_of(ingest, request),
+            .path = profile_string(ingest->profile, request->path),
+        };
+
+        buffer_clear(&samples);
+        r = pack_group(&ingest->by_request, i, &position, &samples);
+        record.body = unpacker_of(samples.data, samples.size);
+        record_pack(out, &record);
+        if (out->size > INGEST_MAX_RECORD_BYTES)
+            return error_set(ingest->error, -EFBIG, "the upload's request records take more than %zu MiB",
+                             INGEST_MAX_RECORD_BYTES / MIB);
+        if (r >= 0 && deserves_keeping(request))
+            r = save_kept(ingest, request, record);
+    }
+    return r < 0 ? r : out->error;
+}
+
+static int save_requests(struct ingest *ingest) {
+    CLEANUP(buffer_done) struct buffer records = {0};
+    const struct window *window = ingest->window;
+    int64_t *state = ingest->writer->state.values, first = ingest->range.from, batch, bytes;
+    struct db *db = ingest->writer->db;
+    int r;
+
+    r = pack_records(ingest, &records);
+    if (r < 0 || window->n_requests == 0)
+        return r;
+    for (size_t i = 0; i < window->n_requests; i++)
+        first = MIN(first, start_of(ingest, &window->requests[i]));
+
+    if (state[STATE_INDEX_ROWS] >= INDEX_PART_ROWS) {
+        state[STATE_INDEX_PART]++;
+        state[STATE_INDEX_ROWS] = 0;
+    }
+    state[STATE_INDEX_ROWS] += (int64_t)window->n_requests;
+    bytes = (int64_t)(records.size + window->n_requests * INDEX_ROW_BYTES) + ROW_BYTES;
+    writer_account(ingest->writer, STATE_REQUEST_BYTES, bytes);
+
+    batch =
+        db_insert(db, "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?)", {first}, {ingest->range.until + 1},
+                  {state[STATE_INDEX_PART]}, {bytes}, DB_BLOB(records.data, records.size));
+    if (batch < 0)
+        return (int)batch;
+    for (size_t i = 0; i < window->n_requests && r >= 0; i++)
+        r = db_run(db, "INSERT OR IGNORE INTO batch_index VALUES (?, ?, ?)", {state[STATE_INDEX_PART]},
+                   {request_id_hash(request_id_of(ingest, &window->requests[i]))}, {batch});
+    return r;
+}
+
+static int64_t nearest_second(uint64_t ns) {
+    return (int64_t)(ns / NS_PER_SEC + (ns % NS_PER_SEC >= NS_PER_SEC / 2));
+}
+
+/* Returns 1 if the upload is new, having noted it, and 0 if it was counted before. */
+static int admit(struct ingest *ingest, const struct upload_id *id, int64_t now) {
+    int64_t *state = ingest->writer->state.values, floor = state[STATE_FLOORS + LEVEL_DAY];
+    struct db *db = ingest->writer->db;
+    struct range range = ingest->range;
+    int r;
+
+    /* Receipts go with the history, so anything older could be counted twice. */
+    if (range.from < MAX(floor, DAY))
+        return error_set(ingest->error, -ERANGE,
+                         "the upload starts at %" PRId64 ", before the history does at %" PRId64
+                         "; check both clocks",
+                         range.from, MAX(floor, DAY));
+    if (range.until > now + INGEST_MAX_AHEAD_SECONDS)
+        return error_set(ingest->error, -ERANGE,
+                         "the upload ends %" PRId64 " s in the future; check both clocks", range.until - now);
+
+    r = db_run(db, "INSERT OR IGNORE INTO receipt VALUES (?, ?)", {range.from},
+               {(int64_t)XXH3_64bits(id->bytes, sizeof(id->bytes))});
+    if (r < 0 || sqlite3_changes(db->handle) == 0)
+        return r;
+
+    writer_account(ingest->writer, STATE_AGGREGATE_BYTES, ROW_BYTES);
+    state[STATE_OLDEST] = state[STATE_OLDEST] > 0 ? MIN(state[STATE_OLDEST], range.from) : range.from;
+    state[STATE_NEWEST] = MAX(state[STATE_NEWEST], range.until);
+    return 1;
+}
+
+int store_ingest(struct store *store, const struct window *window, const struct upload_id *id,
+                 const struct ingest_options *options, struct ingest_result *ret, struct error *error) {
+    const struct profile_times *times = profile_times(window->profile);
+    int64_t from = nearest_second(times->start_unix_ns);
+    int64_t until = MAX(from + 1, nearest_second(times->start_unix_ns + times->duration_ns));
+    CLEANUP(writer_end) struct writer writer = {0};
+    CLEANUP(ingest_done)
+    struct ingest ingest = {
+        .writer = &writer,
+        .window = window,
+        .profile = window->profile,
+        .range = {from, until},
+        .error = error,
+        .saver = {&writer, window->profile, until / DAY},
+        .series_limit = {options->now / DAY, options->max_new_series_per_day},
+        .request_id_key = profile_find_string(window->profile, LABEL_REQUEST_ID),
+    };
+    int r;
+
+    r = writer_begin(&writer, store);
+    if (r >= 0)
+        r = admit(&ingest, id, options->now);
+    *ret = (struct ingest_result){.duplicate = r == 0};
+    if (r <= 0)
+        return r;
+
+    r = add_up(&ingest);
+    if (r >= 0)
+        r = save_aggregates(&ingest);
+    if (r >= 0)
+        r = save_requests(&ingest);
+    if (r >= 0)
+        r = writer_commit(&writer);
+    ret->n_coarsened_label_sets = ingest.series_limit.n_coarsened;
+    return r;
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* A request record as it is stored: one fragment of an execution. Its strings and body point into the blob.
+ */
+
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "collector/store/pack.h"
+#include "profile/window.h"
+
+#define REQUEST_KEPT_FLAGS (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED)
+
+struct record {
+    struct request_record request; /* without its labels, path and spans */
+    int64_t series;                /* in VIEW_FULL */
+    bool has_timeline;
+    const char *id;
+    const char *path;
+
+    /* Samples, as packed sums; or a timeline, each span its offset from the one before, stack and weight. */
+    struct unpacker body;
+};
+
+void record_pack(struct buffer *out, const struct record *record);
+
+/* False at the end of the blob, or if it is damaged. */
+bool record_unpack(struct unpacker *in, struct record *ret);
+
+static inline int64_t record_start(const struct record *record) {
+    return (int64_t)(record->request.start_unix_ns / NS_PER_SEC);
+}
+
+/* Short enough for SQLite to store in six bytes. Look-ups compare the ID too. */
+static inline int64_t request_id_hash(const char *id) {
+    return (int64_t)(XXH3_64bits(id, strlen(id)) >> 17);
+}

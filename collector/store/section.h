@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* An upload's aggregates are one chunk, with a stretch of packed sums for each series. Its row lists those
+ * stretches, in order, so that a query can skip the chunk, or most of it. */
+
+#include "collector/store/series.h"
+#include "collector/store/sums.h"
+
+struct section {
+    struct series_ids series;
+    struct tally tally;
+    uint64_t size;
+};
+
+static inline void section_pack(struct buffer *out, const struct section *section) {
+    for (enum view view = 0; view < N_VIEWS; view++)
+        PACK(out, (uint64_t)section->series.in[view]);
+    PACK(out, section->tally.cpu_ns, section->tally.wall_ns, section->tally.n_requests, section->size);
+}
+
+/* False at the end of the list, or if it is damaged. */
+static inline bool section_unpack(struct unpacker *in, struct section *ret) {
+    if (unpacker_left(in) == 0)
+        return false;
+
+    for (enum view view = 0; view < N_VIEWS; view++)
+        ret->series.in[view] = (int64_t)unpack_number(in);
+    ret->tally.cpu_ns = unpack_number(in);
+    ret->tally.wall_ns = unpack_number(in);
+    ret->tally.n_requests = unpack_number(in);
+    ret->size = unpack_number(in);
+    return !in->damaged;
+}

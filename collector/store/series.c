@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: MIT */
+#include "collector/store/series.h"
+
+#include "base/text.h"
+
+#define MAX_SET_BYTES (64 * MIB)
+
+/* A label set that does not fit gives up its values in steps, those that clients can choose first. */
+enum detail {
+    DETAIL_ALL,
+    DETAIL_ORIGIN, /* service, host and entry */
+    DETAIL_NONE,
+};
+
+enum view view_of_label(const char *key) {
+    if (streq(key, LABEL_SERVICE) || streq(key, LABEL_ENTRY))
+        return VIEW_ENTRY;
+    if (streq(key, LABEL_HOST) || streq(key, LABEL_CONTAINER) || streq(key, LABEL_POD))
+        return VIEW_FULL;
+    return VIEW_FLEET;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(((const struct label_match *)a)->key, ((const struct label_match *)b)->key);
+}
+
+static size_t sorted_labels(const struct profile *profile, uint32_t id, struct label_match *ret) {
+    size_t n_labels, n = 0;
+    const struct label *labels = profile_labels(profile, id, &n_labels);
+
+    for (size_t i = 0; i < n_labels; i++) {
+        ret[n] = (struct label_match){profile_string(profile, labels[i].key),
+                                      profile_string(profile, labels[i].value)};
+        n += !streq(ret[n].key, LABEL_REQUEST_ID);
+    }
+    qsort(ret, n, sizeof(*ret), compare_keys);
+    return n;
+}
+
+/* -EFBIG past SERIES_MAX_BYTES. */
+static int pack_labels(const struct label_match *labels, size_t n_labels, enum view view, enum detail detail,
+                       struct buffer *out) {
+    buffer_clear(out);
+    for (const struct label_match *label = labels; label < labels + n_labels; label++) {
+        bool is_origin = view_of_label(label->key) == VIEW_ENTRY || streq(label->key, LABEL_HOST);
+        bool keeps_value = detail == DETAIL_ALL || (detail == DETAIL_ORIGIN && is_origin);
+
+        if (view_of_label(label->key) > view || (detail == DETAIL_NONE && !is_origin))
+            continue;
+        pack_string(out, label->key);
+        pack_string(out, keeps_value ? label->value : LABEL_VALUE_OTHER);
+        if (out->size > SERIES_MAX_BYTES)
+            return -EFBIG;
+    }
+    return out->error;
+}
+
+/* The ID; 0 if the series is new and may not be made. */
+static int64_t save_row(struct writer *writer, enum view view, const struct buffer *labels,
+                        struct range range, bool may_create) {
+    int64_t first_day = range.from / DAY, last_day = range.until / DAY, id;
+    DB_ROWS rows = NULL;
+    int r;
+
+    r = db_query(writer->db, &rows,
+                 "SELECT id, first_day, last_day FROM series WHERE view = ? AND labels = ?", {view},
+                 DB_BLOB(labels->data, labels->size));
+    if (r >= 0)
+        r = db_next(rows);
+    if (r < 0)
+        return r;
+
+    if (r > 0) {
+        id = db_integer(rows, 0);
+        if (first_day < db_integer(rows, 1) || last_day > db_integer(rows, 2))
+            r = db_run(
+                writer->db,
+                "UPDATE series SET first_day = min(first_day, ?), last_day = max(last_day, ?) WHERE id = ?",
+                {first_day}, {last_day}, {id});
+        return r < 0 ? r : id;
+    }
+    if (!may_create)
+        return 0;
+
+    writer->state.values[STATE_NEW_SERIES] += view == VIEW_FULL;
+    writer_account(writer, STATE_AGGREGATE_BYTES, 2 * ((int64_t)labels->size + ROW_BYTES));
+    return db_insert(writer->db, "INSERT INTO series (view, first_day, last_day, labels) VALUES (?, ?, ?, ?)",
+                     {view}, {first_day}, {last_day}, DB_BLOB(labels->data, labels->size));
+}
+
+int series_save(struct writer *writer, const struct profile *profile, uint32_t labels, struct range range,
+                struct series_limit *limit, struct series_ids *ret) {
+    CLEANUP(buffer_done) struct buffer packed = {0};
+    struct label_match sorted[PROFILE_MAX_LABELS];
+    size_t n = sorted_labels(profile, labels, sorted);
+    int64_t *state = writer->state.values, id = 0;
+    enum detail detail;
+    int r;
+
+    if (state[STATE_SERIES_DAY] != limit->today) {
+        state[STATE_SERIES_DAY] = limit->today;
+        state[STATE_NEW_SERIES] = 0;
+    }
+
+    /* DETAIL_ORIGIN has an allowance of its own, as large again. DETAIL_NONE makes a handful at most. */
+    for (detail = DETAIL_ALL;; detail++) {
+        bool may_create =
+            detail == DETAIL_NONE || state[STATE_NEW_SERIES] < limit->max_new_per_day * (detail + 1);
+
+        r = pack_labels(sorted, n, VIEW_FULL, detail, &packed);
+        if (r == -EFBIG)
+            continue;
+        id = r < 0 ? r : save_row(writer, VIEW_FULL, &packed, range, may_create);
+        if (id != 0)
+            break;
+    }
+    limit->n_coarsened += detail != DETAIL_ALL;
+    ret->in[VIEW_FULL] = id;
+
+    for (enum view view = 0; view < VIEW_FULL && id > 0; view++) {
+        r = pack_labels(sorted, n, view, detail, &packed);
+        id = ret->in[view] = r < 0 ? r : save_row(writer, view, &packed, range, true);
+    }
+    return id < 0 ? (int)id : 0;
+}
+
+bool series_next_label(const struct series *series, size_t *position, struct label_match *ret) {
+    struct unpacker in = unpacker_of(series->labels + *position, series->size - *position);
+
+    ret->key = unpack_string(&in);
+    ret->value = unpack_string(&in);
+    *position = series->size - unpacker_left(&in);
+    return !in.damaged;
+}
+
+const char *series_value(const struct series *series, const char *key) {
+    struct label_match label;
+
+    for (size_t position = 0; series_next_label(series, &position, &label);)
+        if (streq(label.key, key))
+            return label.value;
+    return "";
+}
+
+int intern_label_strings(struct profile *profile, const struct label_match *labels, size_t n_labels) {
+    struct label interned[PROFILE_MAX_LABELS];
+
+    for (size_t i = 0; i < n_labels; i++) {
+        int key = profile_intern_string(profile, labels[i].key, strlen(labels[i].key));
+        int value = profile_intern_string(profile, labels[i].value, strlen(labels[i].value));
+
+        if (key < 0 || value < 0)
+            return -ENOMEM;
+        interned[i] = (struct label){(uint32_t)key, (uint32_t)value};
+    }
+    return profile_intern_labels(profile, interned, n_labels);
+}
+
+/* The filter is in order of key, so the values that one label may have are neighbours. */
+static bool passes(const struct series_set *set, const struct series *series) {
+    for (size_t i = 0; i < set->n_filter;) {
+        const char *key = set->filter[i].key, *value = series_value(series, key);
+        bool found = false;
+
+        for (; i < set->n_filter && streq(set->filter[i].key, key); i++)
+            found = found || streq(set->filter[i].value, value);
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+/* Adds the current row. With a NULL `ret`, only if it passes the filter. */
+static int add_row(struct series_set *set, sqlite3_stmt *rows, struct series **ret) {
+    AUTO_FREE struct series *series = NULL;
+    struct unpacker labels;
+    int r;
+
+    r = db_blob(rows, 1, &labels);
+    if (r >= 0)
+        r = reader_spend(set->reader, unpacker_left(&labels) + set->n_filter);
+    if (r < 0)
+        return r;
+
+    series = malloc(sizeof(*series) + unpacker_left(&labels));
+    if (!series)
+        return -ENOMEM;
+    *series = (struct series){.id = db_integer(rows, 0), .size = unpacker_left(&labels)};
+    memcpy(series->labels, labels.at, series->size);
+    series->matches = passes(set, series);
+    if (!series->matches && !ret)
+        return 0;
+
+    set->bytes += sizeof(*series) + series->size;
+    if (set->bytes > MAX_SET_BYTES)
+        return -E2BIG;
+    if (map_put(&set->by_id, (uint64_t)series->id, series) < 0)
+        return -ENOMEM;
+    if (ret)
+        *ret = series;
+    series = NULL;
+    return 0;
+}
+
+void series_set_done(struct series_set *set) {
+    map_done(&set->by_id, free);
+}
+
+int series_set_select(struct series_set *set, enum view view, struct range range) {
+    DB_ROWS rows = NULL;
+    int r = db_query(set->reader->db, &rows,
+                     "SELECT id, labels FROM series WHERE view = ? AND last_day >= ? AND first_day <= ?",
+                     {view}, {range.from / DAY}, {(range.until - 1) / DAY});
+
+    while (r >= 0 && (r = db_next(rows)) > 0)
+        r = add_row(set, rows, NULL);
+    return r;
+}
+
+int series_set_get(struct series_set *set, int64_t id, struct series **ret) {
+    DB_ROWS rows = NULL;
+    int r;
+
+    *ret = map_get(&set->by_id, (uint64_t)id);
+    if (*ret)
+        return 0;
+
+    r = db_query(set->reader->db, &rows, "SELECT id, labels FROM series WHERE id = ?", {id});
+    if (r >= 0)
+        r = db_next(rows);
+    if (r <= 0)
+        return r < 0 ? r : -EUCLEAN;
+    return add_row(set, rows, ret);
+}
+
+int series_sweep(struct writer *writer, int64_t day) {
+    int64_t bytes = 0;
+    int r = db_get(
+        writer->db, &bytes,
+        "DELETE FROM series WHERE id IN "
+        "(SELECT id FROM series WHERE view IN (0, 1, 2) AND last_day < ? LIMIT 1000) RETURNING length(labels)",
+        {day});
+
+    if (r > 0)
+        writer_account(writer, STATE_AGGREGATE_BYTES, -2 * (bytes + (int64_t)r * ROW_BYTES));
+    return r;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Share links: a random token, and what it opens. */
+
+#include "base/hex.h"
+#include "collector/store/store.h"
+
+#define SHARE_TOKEN_BYTES HEX_BYTES(16)
+#define SHARE_MAX_BYTES (32 * KIB)
+#define SHARES_MAX 20000
+
+/* `life` is from its creation to its expiry. -EDQUOT if there are SHARES_MAX already. */
+int share_create(struct store *store, struct range life, const char *content,
+                 char ret_token[SHARE_TOKEN_BYTES]);
+
+/* Appends the content to `out`. -ENOENT if the link never was, has expired or was revoked. */
+int share_find(struct reader *reader, const char *token, int64_t now, struct range *ret_life,
+               struct buffer *out);
+
+/* -ENOENT if there is no such link. */
+int share_revoke(struct store *store, const char *token);
