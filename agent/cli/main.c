@@ -15,6 +15,7 @@ static const struct command {
     {"record", command_record, "Profile the host, a process tree or a command, into a file"},
     {"agent", command_agent, "Profile for good, and send to a collector, Pyroscope, Parca or Arc Lamp"},
     {"report", command_report, "Merge, filter, compare and convert saved profiles"},
+    {"check", command_check, "Say what can be profiled here, and the fix for what cannot"},
 };
 
 static void print_help(FILE *out) {

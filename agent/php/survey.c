@@ -5,7 +5,6 @@
 #include <sys/uio.h>
 
 #include "base/array.h"
-#include "base/parse.h"
 #include "base/text.h"
 #include "host/proc.h"
 
@@ -95,28 +94,25 @@ static int add_process(struct php_survey *survey, pid_t pid, const struct php_pr
 
 int php_survey_add_processes(struct php_survey *survey, pid_t root) {
     CLEANUP(php_finder_freep) struct php_finder *finder = NULL;
-    AUTO_CLOSEDIR DIR *proc = opendir("/proc");
-    int r;
+    AUTO_FREE pid_t *pids = NULL;
+    size_t n_pids = 0;
+    int r = proc_list(&pids, &n_pids);
 
-    if (!proc)
-        return -errno;
-    r = php_finder_new(&finder);
-
-    for (const struct dirent *entry; r >= 0 && (entry = readdir(proc));) {
+    if (r >= 0)
+        r = php_finder_new(&finder);
+    for (size_t i = 0; r >= 0 && i < n_pids; i++) {
         struct php_process process;
-        uint64_t pid;
         int result;
 
-        if (parse_u64(entry->d_name, 1, INT32_MAX, &pid) < 0 ||
-            (root && !proc_descends_from((pid_t)pid, root)))
+        if (root && !proc_descends_from(pids[i], root))
             continue;
-        result = php_finder_examine(finder, (pid_t)pid, &process);
+        result = php_finder_examine(finder, pids[i], &process);
         survey->n_forbidden += result == -EACCES || result == -EPERM;
         if (result < 0)
             continue;
         survey->n_examined++;
         if (process.binary.verdict != PHP_NOT_PHP)
-            r = add_process(survey, (pid_t)pid, &process);
+            r = add_process(survey, pids[i], &process);
     }
     return r;
 }
