@@ -11,7 +11,6 @@ from support import bpf
 from support.flashlamp import Agent, Collector, Record
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
-from support.process import cpu_seconds
 from support.servers import Redis
 
 PHPSPY = os.environ.get("PHPSPY")
@@ -42,12 +41,16 @@ for ($i = 1; $i <= 200; $i++) {
 }
 """
 
-SPIN_PHP = """
-while (fgets(STDIN)) {
-    $start = hrtime(true);
-    for ($i = 0; $i < 20000000; $i++);
-    echo hrtime(true) - $start, "\\n";
-}"""
+# Prints the share of its time that went to interruptions: jumps of the clock that are too long for one turn of
+# the loop, and too short for another task's turn on the CPU.
+GAPS_PHP = """
+$lost = $ran = 0;
+for ($last = hrtime(true); $ran < 1e9; $last = $now) {
+    $gap = ($now = hrtime(true)) - $last;
+    $ran += $gap < 100000 ? $gap : 0;
+    $lost += $gap < 100000 && $gap > 500 ? $gap : 0;
+}
+echo $lost / $ran;"""
 
 
 def page_of(nginx, headers=None):
@@ -179,29 +182,14 @@ def single_request(lab, report):
 
 
 def timer(lab, report):
-    """The timer interrupt, which no account shows: a fixed loop with and without 10,000 ticks a second"""
-    rate_hz = 10_000
-    reader, writer = os.pipe()
-    spin = lab.start(DEBIAN_PHP.command("-r", SPIN_PHP), stdin=reader)
-
-    def loops(count=10):
-        done = spin.stdout.count("\n")
-        os.write(writer, b"\n" * count)
-        spin.wait_until(lambda: spin.stdout.count("\n") == done + count, "its loops")
-        return min(map(int, spin.stdout.split()[-count:])) / 1e9
-
-    def ticks_seconds():
-        return int(bpf.programs(record.process.pid)["on_tick"]["run_time_ns"]) / 1e9
-
-    per_tick_us = []
+    """The timer interrupt, which no account shows: time lost by a loop with and without 10 kHz of ticks"""
+    rate_hz, per_tick_us = 10_000, []
     for _ in report.rounds:
-        alone = loops()
-        record = Record(lab, "-r", rate_hz, pid=spin.pid)
-        cpu_before, bpf_before = cpu_seconds(spin.pid), ticks_seconds()
-        sampled = loops()
-        in_bpf = (ticks_seconds() - bpf_before) / (cpu_seconds(spin.pid) - cpu_before)
-        record.stop()
-        per_tick_us.append(1e6 * ((sampled - alone) / sampled - in_bpf) / rate_hz)
+        alone = lab.run(DEBIAN_PHP.command("-r", GAPS_PHP))
+        record = Record(lab, "-r", rate_hz)
+        sampled = lab.run(DEBIAN_PHP.command("-r", GAPS_PHP))
+        in_bpf = int(bpf.programs(record.process.pid)["on_tick"]["run_time_ns"]) / record.profile().total()
+        per_tick_us.append(1e6 * (float(sampled.stdout) - float(alone.stdout) - in_bpf) / rate_hz)
 
     report.row("One interrupt, without its BPF program", per_tick_us, "us")
     for usual_hz in (99, 999):
