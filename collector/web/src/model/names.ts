@@ -36,7 +36,7 @@ export function globSource(glob: string): string {
 export function prefixStripper(prefixes: string[]): (text: string) => string {
     const sources = prefixes.filter(Boolean).map(globSource);
     if (sources.length === 0) return (text) => text;
-    const pattern = new RegExp(`^(\\{closure:)?(?:${sources.join("|")})`);
+    const pattern = new RegExp(`^(\\{closure:)?(?:${sources.join("|")})/?`);
     return (text) => text.replace(pattern, "$1") || text;
 }
 

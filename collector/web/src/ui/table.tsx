@@ -102,7 +102,7 @@ export function SortedTable<Row>({ defaultSort, ...props }: TableProps<Row> & { 
     return <Table {...props} rows={rows} order={order} />;
 }
 
-/** Text with a bar behind it that is `share` of the cell. */
+/** Text with a bar under it that is `share` of the cell. */
 export function Meter({
     share,
     tone,

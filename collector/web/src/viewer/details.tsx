@@ -53,10 +53,16 @@ function Sections({ subject, func }: { subject: Subject; func: Func }) {
     return (
         <>
             {definition.file && <p class="muted">{placeOf(definition)}</p>}
-            <div class="row">
-                Own <Amount tally={self.own} subject={subject} />
-                Total <Amount tally={self.total} subject={subject} />
-            </div>
+            <dl>
+                <dt>Own</dt>
+                <dd>
+                    <Amount tally={self.own} subject={subject} />
+                </dd>
+                <dt>Total</dt>
+                <dd>
+                    <Amount tally={self.total} subject={subject} />
+                </dd>
+            </dl>
             <p>
                 <Link to={{ tab: "flame", search: func.name, zoom: undefined }}>
                     Highlight in the flame graph

@@ -11,6 +11,7 @@ import { frameColour } from "./colours";
 import type { Subject } from "./subject";
 
 export const ROW_PX = 18;
+const CHARACTER_PX = 6.5;
 
 /** Thin frames are left out, more of them if there are too many, and at last the deepest rows. */
 const MIN_WIDTHS_PX = [1, 2, 4, 8];
@@ -52,22 +53,21 @@ function chooseRows(zoom: TreeNode, widthPx: number): Omit<Drawing, "elements"> 
     return { rows: [...callers.reverse(), ...chosen.rows], isCutShort: chosen.nFrames >= MAX_FRAMES };
 }
 
-function labelOf({ func, total }: TreeNode): string {
+function labelOf({ func, total }: TreeNode, widthPx: number): string {
     if (!func) return "all";
-    return isWait(func.kind) && total.waits > 0
-        ? `${func.name} ×${formatCount(total.waits)}`
-        : func.shortName;
+    if (isWait(func.kind) && total.waits > 0) return `${func.name} ×${formatCount(total.waits)}`;
+
+    // Where little but the class would show, the method says more.
+    const methodStart = func.shortName.lastIndexOf("::");
+    const isCramped = methodStart > 0 && (methodStart + 7) * CHARACTER_PX > widthPx;
+    return isCramped ? func.shortName.slice(methodStart + 2) : func.shortName;
 }
 
-function dataOf(rows: TreeNode[][], zoom: TreeNode): Datum | undefined {
+function dataOf(rows: TreeNode[][], zoom: TreeNode, widthPx: number): Datum | undefined {
     const data = new Map<TreeNode | undefined, Datum>();
     for (const node of rows.flat()) {
-        const datum = {
-            name: labelOf(node),
-            value: Math.min(node.total.size, zoom.total.size),
-            children: [],
-            node,
-        };
+        const share = Math.min(node.total.size / zoom.total.size, 1);
+        const datum = { name: labelOf(node, share * widthPx), value: share, children: [], node };
         data.get(node.parent)?.children.push(datum);
         data.set(node, datum);
     }
@@ -96,7 +96,7 @@ export function draw(
         .setColorMapper(({ data }) => frameColour(data.node, subject));
 
     into.replaceChildren();
-    chart(select(into).datum(dataOf(rows, zoom)));
+    chart(select(into).datum(dataOf(rows, zoom, widthPx)));
 
     // The library sets widths and labels only on its next animation frame, which would flicker.
     select(into)
