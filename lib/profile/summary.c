@@ -13,6 +13,8 @@
 #define TREE_MIN_WAITS_PERCENT 10
 #define TREE_MIN_WAITS 10
 
+#define TIME_WIDTH (7 + AMOUNT_WIDTH) /* with the percentage before it */
+
 struct summary {
     const struct profile *profile;
     enum profile_clock clock;
@@ -37,17 +39,20 @@ static const char *plural(uint64_t n) {
 
 static void add_heading(const struct summary *summary, const char *first, const char *second,
                         const char *subject) {
-    buffer_printf(summary->out, "\n%*s", AMOUNT_WIDTH + 7, first);
+    buffer_printf(summary->out, "\n%*s", TIME_WIDTH, first);
     if (second)
-        buffer_printf(summary->out, "  %*s", AMOUNT_WIDTH + 7, second);
+        buffer_printf(summary->out, "  %*s", TIME_WIDTH, second);
     buffer_printf(summary->out, "%s  %s\n", summary->n_waits > 0 ? "    WAITS" : "", subject);
 }
 
 static void add_time(const struct summary *summary, const struct weight *weight) {
     uint64_t time_ns = weight_ns(weight, summary->clock);
 
-    buffer_printf(summary->out, "%5.1f%% %*s  ", percent_of(time_ns, summary->total_ns), AMOUNT_WIDTH,
-                  amount_of(summary->profile, time_ns).text);
+    if (time_ns == 0)
+        buffer_printf(summary->out, "%*s  ", TIME_WIDTH, "");
+    else
+        buffer_printf(summary->out, "%5.1f%% %*s  ", percent_of(time_ns, summary->total_ns), AMOUNT_WIDTH,
+                      amount_of(summary->profile, time_ns).text);
 }
 
 static void add_waits(const struct summary *summary, const struct weight *weight) {
