@@ -35,18 +35,27 @@ int format_by_name(const char *name, const struct format **ret, struct error *er
                              : error_set(error, -EINVAL, "unknown format; use one of %s", choices.data);
 }
 
-int format_by_path(const char *path, const struct format **ret, struct error *error) {
-    CLEANUP(buffer_done) struct buffer choices = {0};
+static bool has_extension(const char *path, const struct format *format) {
     size_t size = strlen(path);
 
+    for (const char *const *extension = format->extensions; *extension; extension++)
+        if (size >= strlen(*extension) && strcasecmp(path + size - strlen(*extension), *extension) == 0)
+            return true;
+    return false;
+}
+
+int format_by_path(const char *path, const struct format **ret, struct error *error) {
+    CLEANUP(buffer_done) struct buffer choices = {0};
+
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-        for (const char *const *extension = formats[i].extensions; *extension; extension++) {
-            if (size >= strlen(*extension) && strcasecmp(path + size - strlen(*extension), *extension) == 0) {
-                *ret = &formats[i];
-                return 0;
-            }
-            buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", *extension);
+        if (has_extension(path, &formats[i])) {
+            *ret = &formats[i];
+            return 0;
         }
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        for (const char *const *extension = formats[i].extensions; *extension; extension++)
+            buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", *extension);
     return choices.error < 0
                ? choices.error
                : error_set(error, -EINVAL, "the extension picks the format; use one of %s", choices.data);
