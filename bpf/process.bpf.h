@@ -221,6 +221,11 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     copy->opcache = original->opcache;
     copy->run_ns = original->run_ns;
     copy->is_request_copy = original->request.seen_ns != 0;
+
+    /* The server's name is a constant, on a page that the child may never fault in. */
+    copy->server = original->server;
+    if (copy->server == SERVER_UNKNOWN && copy->php.is_supported)
+        copy->server = engine_server(&copy->php);
     announce(child, copy, EVENT_FORKED);
 
     /* Apache loads its modules anew on a reload, perhaps at another address. */

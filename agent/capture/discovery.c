@@ -107,6 +107,8 @@ static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const s
     memcpy(announcement.version, process.php.version, sizeof(announcement.version));
     hold_event(&held, &announcement.event, sizeof(announcement));
 
+    if (process.php.is_supported)
+        process.server = (__u8)reader_server(discovery->reader, &memory, &process.php);
     if (may_read && process.php.is_supported && stat.state != 'R')
         reader_snapshot(discovery->reader, &memory,
                         &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},

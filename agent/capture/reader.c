@@ -112,6 +112,11 @@ int reader_walk(struct reader *reader, const struct memory *memory, const struct
     return sink.take(sink.context, &walk->out.event, walk_stack(walk, process, leaf, 0));
 }
 
+enum server reader_server(struct reader *reader, const struct memory *memory, const struct interpreter *php) {
+    enter(reader, memory, (struct sink){0});
+    return engine_server(php);
+}
+
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
                     uint64_t now_ns, struct process_state *process, struct sink sink) {
     struct event stamp = {.pid = process->pid, .time_ns = now_ns, .request_ns = now_ns};

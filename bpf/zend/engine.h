@@ -73,7 +73,8 @@ SUBPROGRAM int engine_verify(struct process_state *process) {
     __u64 stack_end = read_u64(globals + layout->eg_vm_stack_end);
     __u32 table_type = read_u32(read_u64(globals + layout->eg_function_table) + ZEND_GC_TYPE_INFO);
 
-    process->server = engine_server(&process->php);
+    if (process->server == SERVER_UNKNOWN)
+        process->server = engine_server(&process->php);
     process->is_verified = process->server != SERVER_UNKNOWN &&
                            (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
                            read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
