@@ -12,7 +12,6 @@ from support.process import cpu_seconds
 WINDOW_S = 10
 # The first seconds, which learn the names, cost more than an agent that runs for weeks.
 WARM_UP_S = 2
-TICK_PROGRAMS = ("on_tick", "on_fast_tick")
 
 run_numbers = itertools.count()
 
@@ -39,7 +38,7 @@ class Cost:
 
     @property
     def ticks(self):
-        return sum(self.programs[name] for name in TICK_PROGRAMS)
+        return sum(seconds for name, seconds in self.programs.items() if name.endswith("_tick"))
 
     @property
     def events(self):

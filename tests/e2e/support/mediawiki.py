@@ -35,7 +35,8 @@ class MediaWiki:
                                    f"--dbpath={self.folder}", f"--confpath={self.folder}", "--scriptpath=",
                                    f"--pass={secrets.token_hex(16)}", "Flashlamp", "Admin",
                                    extensions=EXTENSIONS),
-                env={"MW_CONFIG_FILE": str(self.settings)}, user=user, cwd=self.folder)
+                env={"MW_CONFIG_FILE": str(self.settings), "TMPDIR": str(self.folder)}, user=user,
+                cwd=self.folder)
         with self.settings.open("a") as settings:
             settings.write(f"""
 $wgServer = WebRequest::detectServer();
