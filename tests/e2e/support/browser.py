@@ -27,7 +27,7 @@ return [...graph?.querySelectorAll("g") ?? []].map((frame) => ({
     name: frame.textContent,
     share: frame.firstChild.width.baseVal.value / graph.width.baseVal.value,
     top: frame.getBoundingClientRect().top,
-    classes: [...frame.classList],
+    classes: [...frame.classList].sort(),
     fill: getComputedStyle(frame.firstChild).fill.match(/[0-9.]+/g).map(Number),
 }));
 """
