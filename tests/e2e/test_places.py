@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: MIT
+"""PHP in awkward places, and the labels that say where it runs. Every mount is in a private namespace."""
+import dataclasses
+import os
+import re
+import shlex
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.fastcgi import FastCgiConnection
+from support.flashlamp import FLASHLAMP, READY, Agent, Collector, Record
+from support.matrix import PHPS, require
+from support.php import DEBIAN_PHP, Cgi, Fpm
+from support.pprof import Profile
+from support.servers import Apache
+from support.workload import assert_profiled, serve, write_workload
+
+PRIVATE_MOUNTS = ["unshare", "--mount", "--propagation", "private"]
+PRIVATE_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+CONTAINER_ID = "0123456789abcdef" * 4
+POD_UID = "1f0e5c1a-8a3b-4c57-9d2e-6b7a8c9d0e1f"
+
+
+@pytest.fixture(params=["profiler first", "PHP first"])
+def watch(request, lab):
+    """Call it once PHP is up. It gives a Record that was started either then or before the test."""
+    early = Record(lab, "-r", 999) if request.param == "profiler first" else None
+    return lambda: early or Record(lab, "-r", 999)
+
+
+def check_servers(record, script, *servers):
+    """A binary that was never seen before may be late for its first request."""
+    for server in servers:
+        serve(server, script, "first")
+    expected = [serve(server, script, f"request-{number}") for number, server in enumerate(servers)]
+    profile = record.profile()
+    for labels in expected:
+        assert_profiled(profile, **labels)
+    return profile
+
+
+def after(setup):
+    """A wrapper that runs shell commands in a private mount namespace, and then its arguments."""
+    return [*PRIVATE_MOUNTS, "sh", "-ec", f'{setup}; exec "$@"', "sh"]
+
+
+def launched_by(lab, php, wrapper):
+    """`php`, with a php-cgi that starts through `wrapper`."""
+    launcher = lab.folder("launcher") / "php-cgi"
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, wrapper))} "$@"\n')
+    launcher.chmod(0o755)
+    return dataclasses.replace(php, cgi=launcher)
+
+
+def another_version(php):
+    """The same one, if there is only Debian's."""
+    return PHPS[(PHPS.index(php) + 1) % len(PHPS)]
+
+
+def relocatable(php, binary):
+    """conda-forge's builds find their libraries relative to their own path."""
+    return ["env", f"LD_LIBRARY_PATH={php.cgi.resolve().parents[1]}/lib", binary]
+
+
+def test_a_binary_replaced_by_an_upgrade(lab, php, watch):
+    binary, new_php = lab.folder("with space") / "php-cgi", another_version(php)
+    shutil.copy(php.cgi, binary)
+    old = Cgi(lab, launched_by(lab, php, relocatable(php, binary)))
+    os.rename(shutil.copy(new_php.cgi, lab.dir / "new"), binary)
+    new = Cgi(lab, launched_by(lab, new_php, relocatable(new_php, binary)))
+    assert os.readlink(f"/proc/{old.pid}/exe").endswith(" (deleted)")
+    check_servers(watch(), write_workload(lab), old, new)
+
+
+def test_a_deleted_libphp(lab, watch):
+    module = Path(shutil.copy(DEBIAN_PHP.apache_module, lab.dir))
+    apache = Apache(lab, lab.dir, dataclasses.replace(DEBIAN_PHP, apache_module=module))
+    module.unlink()
+    check_servers(watch(), f"/{write_workload(lab).name}", apache)
+
+
+def test_a_chrooted_pool(lab, php, watch):
+    require(php, server="fpm")
+    fpm = Fpm(lab, php, pool={"chroot": lab.dir})
+    profile = check_servers(watch(), f"/{write_workload(lab).name}", fpm)
+    assert_profiled(profile, pool="www")
+
+
+def test_another_php_at_the_same_path_on_overlayfs(lab, php, watch):
+    """As in a container: the layers are on different file systems, so the device numbers all differ."""
+    lower, scratch = lab.folder("lower"), lab.folder("scratch")
+    path = lab.folder("bin") / "php-cgi"
+    shutil.copy(DEBIAN_PHP.cgi, path)
+    shutil.copy(php.cgi, lower / path.name)
+    overlay = after(f"mount -t tmpfs tmpfs {scratch}; mkdir {scratch}/upper {scratch}/work; "
+                    f"mount -t overlay -o lowerdir={lower},upperdir={scratch}/upper,workdir={scratch}/work "
+                    f"overlay {path.parent}")
+    contained = Cgi(lab, launched_by(lab, php, [*PRIVATE_PIDS, *overlay, *relocatable(php, path)]))
+    on_host = Cgi(lab, dataclasses.replace(DEBIAN_PHP, cgi=path))
+    check_servers(watch(), write_workload(lab), contained, on_host)
+    contained.process.stop(signal.SIGKILL)  # unshare passes no gentler signal on
+
+
+def test_php_started_through_the_loader(lab, php, watch):
+    headers = lab.run(["readelf", "--program-headers", php.cgi]).stdout
+    loader = re.search(r"interpreter: (.*)\]", headers)[1]
+    server = Cgi(lab, launched_by(lab, php, [loader, php.cgi.resolve()]))
+    assert "ld-linux" in os.readlink(f"/proc/{server.pid}/exe")
+    check_servers(watch(), write_workload(lab), server)
+
+
+def test_code_moved_to_huge_pages(lab, php, watch):
+    """PHP moves only whole, aligned 2 MiB of its code, so whether it has any depends on the load address."""
+    for _ in range(30):
+        server = Cgi(lab, php, opcache=True, ini={"opcache.huge_code_pages": 1})
+        server.request(lab.write("empty.php", ""))
+        mappings = Path(f"/proc/{server.pid}/maps").read_text()
+        if re.search(r" r-xp 00000000 00:(00 0 *|.*anon_hugepage.*)$", mappings, re.MULTILINE):
+            break
+        server.process.stop()
+    else:
+        pytest.skip(f"this build of {php} does not move its code")
+    check_servers(watch(), write_workload(lab), server)
+
+
+def test_the_profiler_in_a_pid_namespace(lab):
+    """One PHP runs beside it, one a level deeper, and one outside, where it must not be seen."""
+    def job(name, *wrapper):
+        return shlex.join(map(str, [*wrapper, *DEBIAN_PHP.command(write_workload(lab, name), "forever")]))
+
+    output = lab.dir / "profile.pb.gz"
+    lab.start(DEBIAN_PHP.command(write_workload(lab, "outside.php"), "forever"))
+    lab.run([*PRIVATE_PIDS, "sh", "-ec", f"""
+        {job("beside.php")} >{lab.dir}/beside &
+        {job("deeper.php", *PRIVATE_PIDS)} >{lab.dir}/deeper &
+        until [ -s {lab.dir}/beside ] && [ -s {lab.dir}/deeper ]; do sleep 0.02; done
+        {FLASHLAMP} record -p 1 -r 999 -d 0.5 -o {output}"""])
+    profile = Profile(output)
+    assert profile.label_values("entry") == {"beside.php", "deeper.php"}
+    for entry in profile.label_values("entry"):
+        assert_profiled(profile, entry=entry)
+        assert {sample.names[0] for sample in profile.select("burn", entry=entry)} == {str(lab.dir / entry)}
+
+
+def test_labels_of_a_pod(lab):
+    """The process stays in its cgroup: only the profiler's view of /proc is changed."""
+    server, output = Cgi(lab), lab.dir / "profile.pb.gz"
+    cgroup = lab.write("cgroup",
+                       f"0::/kubepods/besteffort/pod{POD_UID}/{CONTAINER_ID}/system.slice/shop.service\n")
+    record = lab.start([*after(f"mount --bind {cgroup} /proc/{server.pid}/cgroup"),
+                        FLASHLAMP, "record", "-p", server.pid, "-r", 999, "-o", output])
+    record.wait_for_log(READY)
+    labels = serve(server, write_workload(lab), "in-a-pod")
+    assert record.stop() == 0
+    assert_profiled(Profile(output), **labels, pod_uid=POD_UID, container_id=CONTAINER_ID,
+                    unit="shop.service", service="shop", host=os.uname().nodename)
+
+
+def test_the_operators_rules_and_filters(lab):
+    fpm = Fpm(lab, pools={"shop": {}, "admin": {}, "backup": {"user": "nobody", "group": "nogroup"}})
+    script, collector = write_workload(lab, "releases/v42/index.php"), Collector(lab)
+    agent = Agent(lab, "-r", 999, "--label", "region=eu", collector=collector, pid=fpm.pid, config=f"""
+        [labels]
+        from_path = {lab.dir}/releases/{{release}}
+        [endpoints]
+        rule = /users/{{name}}
+        [processes]
+        exclude = pool:admin user:nobody""")
+    for pool, address in fpm.addresses.items():
+        with FastCgiConnection(address) as connection:
+            assert connection.request(script, "/users/ada?action=edit&token=secret",
+                                      {"X-Request-Id": pool}).status == 200
+    agent.stop()
+
+    profile = collector.wait_for_profile(request_id=list(fpm.addresses))
+    assert profile.label_values("pool") == {"www", "shop"}
+    assert_profiled(profile, pool="shop", service="shop", region="eu", release="v42", method="GET",
+                    vhost="localhost", endpoint="/users/{name}?action=edit")
