@@ -7,3 +7,4 @@ int command_check(int argc, char **argv);
 int command_record(int argc, char **argv);
 int command_agent(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_request(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command {
 } commands[] = {
     {"record", command_record, "Profile the host, a process tree or a command, into a file"},
     {"agent", command_agent, "Profile for good, and send to a collector, Pyroscope, Parca or Arc Lamp"},
+    {"request", command_request, "Send a request, and show where it spent its time"},
     {"report", command_report, "Merge, filter, compare and convert saved profiles"},
     {"check", command_check, "Say what can be profiled here, and the fix for what cannot"},
 };

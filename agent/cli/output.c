@@ -22,15 +22,23 @@ static void give_to_sudo_user(int fd) {
 }
 
 int output_open(struct output *output, const char *path) {
-    const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
-    struct output opened = {.path = path};
+    const struct format *format;
     struct error error = {0};
-    int r;
+    int r =
+        streq(path, "-") ? format_by_name("text", &format, &error) : format_by_path(path, &format, &error);
 
-    r = streq(path, "-") ? format_by_name("text", &opened.format, &error)
-                         : format_by_path(path, &opened.format, &error);
     if (r < 0)
         return log_error(r, "cannot write %s: %s", path, error_message(&error, r));
+    return output_open_as(output, path, format);
+}
+
+int output_open_as(struct output *output, const char *path, const struct format *format) {
+    const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
+    struct output opened = {path, format};
+    int r;
+
+    if (streq(path, "-") && streq(format->name, "pprof") && isatty(STDOUT_FILENO))
+        return log_error(-EINVAL, "pprof is binary; redirect it, or name a file with -o");
 
     if (streq(path, "-")) {
         opened.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);

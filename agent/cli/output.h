@@ -17,6 +17,7 @@ struct output {
 
 /* A path of "-" is a text summary on standard output. These log their failures. */
 int output_open(struct output *output, const char *path);
+int output_open_as(struct output *output, const char *path, const struct format *format);
 int output_write(struct output *output, const struct profile *profile, enum profile_clock clock);
 int output_write_bytes(struct output *output, const struct buffer *bytes);
 void output_done(struct output *output);

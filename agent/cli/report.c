@@ -24,6 +24,7 @@ struct matches {
 
 struct settings {
     const char *output;
+    const struct format *format;
     enum profile_clock clock;
     uint64_t period_ns;
     struct matches matches;
@@ -89,6 +90,10 @@ static int flag_label(const char *value, void *field, struct error *error) {
     return add_match(field, value, equals - value, equals + 1);
 }
 
+static int flag_format(const char *value, void *field, struct error *error) {
+    return format_by_name(value, field, error);
+}
+
 static int flag_rows(const char *value, void *field, struct error *error) {
     uint64_t n;
 
@@ -102,6 +107,8 @@ static int flag_rows(const char *value, void *field, struct error *error) {
 
 static const struct flag flags[] = {
     FLAG_OUTPUT(AT(output)),
+    {0, "format", "NAME", "Write this format, to standard output unless -o is given", flag_format,
+     AT(format)},
     FLAG_CLOCK(AT(clock)),
     {0, "period", "SECONDS", "What one count in an Arc Lamp log stands for", flag_seconds, AT(period_ns)},
     {0, "request-id", "ID", "Only this request; repeat it to combine several", flag_request_id, AT(matches)},
@@ -287,7 +294,7 @@ static int write_report(const struct settings *settings, const struct inputs *in
     if (r < 0 || streq(output->path, "-"))
         return r;
     log_info("wrote %s", output->path);
-    if (inputs->with_counts && streq(output->format->name, "folded"))
+    if (inputs->with_counts && has_suffix(output->path, ".folded"))
         log_warning(
             "%s has counts, though .folded is read as microseconds; give --period, or rename it to .log",
             output->path);
@@ -311,13 +318,15 @@ static int report(struct settings *settings, const char *const *paths) {
     const char *path = settings->output;
     int r = 0;
 
-    if (!path) {
+    if (!path && settings->format) {
+        path = "-";
+    } else if (!path) {
         r = output_open(&screen, "-");
         if (!settings->leaderboard && access(".", W_OK) == 0)
             path = DEFAULT_OUTPUT;
     }
     if (r >= 0 && path)
-        r = output_open(&file, path);
+        r = settings->format ? output_open_as(&file, path, settings->format) : output_open(&file, path);
     if (r >= 0 && path)
         r = check_output(settings, &file);
 

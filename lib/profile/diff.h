@@ -13,6 +13,3 @@ int diff_write_text(const struct profile *base, const struct profile *profile, e
 /* "STACK BEFORE AFTER", which flamegraph.pl draws as a differential graph. */
 int diff_write_folded(const struct profile *base, const struct profile *profile, enum profile_clock clock,
                       struct buffer *out);
-
-/* A copy whose weights are `factor` times as large. */
-int profile_scale(const struct profile *profile, double factor, struct profile **ret);

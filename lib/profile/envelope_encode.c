@@ -6,8 +6,7 @@
 #include "profile/envelope_format.h"
 #include "profile/pprof_builder.h"
 
-/* Compression is the largest part of the agent's work on a window, and gzip's fastest level takes several
- * times as long for a larger result. */
+/* gzip's fastest level gives much the same size, but takes about as long as all the rest of the encoding. */
 #define COMPRESSION_LEVEL 1
 
 DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)

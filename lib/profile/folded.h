@@ -8,13 +8,11 @@
 #include "profile/paths.h"
 #include "profile/read_limits.h"
 
-#define FOLDED_MAX_BYTES (512 * MIB)
-
 /* The two characters that a frame cannot hold are escaped in the manner of base/text.h. */
 #define FOLDED_SPACE "\uFFFD20"
 #define FOLDED_SEMICOLON "\uFFFD3B"
 
-/* Sorted lines, in microseconds. -EFBIG if they would pass FOLDED_MAX_BYTES. */
+/* Sorted lines, in microseconds. */
 int folded_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);
 
 /* Appends one frame's name with its spaces and semicolons escaped. */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/folded.h"
+#include "profile/format.h"
 
 int folded_add_name(struct buffer *out, const char *name) {
     if (!*name)
@@ -28,7 +29,7 @@ int folded_add_path(struct buffer *out, const struct profile *profile, const str
         if (i > 0)
             buffer_add(out, ";", 1);
         folded_add_name(out, profile_function_name(profile, path->functions[i]));
-        if (out->size > FOLDED_MAX_BYTES)
+        if (out->size > FORMAT_MAX_BYTES)
             return -EFBIG;
     }
     return out->error;

@@ -5,9 +5,11 @@
 #include <fnmatch.h>
 #include <zlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "profile/envelope.h"
 #include "profile/folded.h"
+#include "profile/merge.h"
 
 #define CHUNK_BYTES (256 * KIB)
 #define SNIFF_BYTES 64
@@ -59,19 +61,36 @@ static int refuse_other_formats(const struct buffer *start, struct error *error)
     return 0;
 }
 
-static int load_pprof(gzFile file, struct buffer *bytes, struct profile **ret,
+static int counts_to_time(const struct profile *counts, uint64_t period_ns, struct profile **ret) {
+    struct profile_times times = *profile_times(counts);
+    int r = profile_scale(counts, (double)period_ns / NS_PER_US, ret);
+
+    if (r >= 0)
+        profile_set_times(*ret, (struct profile_times){times.start_unix_ns, times.duration_ns, period_ns});
+    return r;
+}
+
+static int load_pprof(gzFile file, struct buffer *bytes, uint64_t period_ns, struct profile **ret,
                       struct pprof_clocks *ret_clocks, struct error *error) {
     const struct read_limits limits = READ_LIMITS_FILE;
+    CLEANUP(profile_freep) struct profile *profile = NULL;
     int r;
 
     do
         r = read_chunk(file, bytes, error);
     while (r > 0 && bytes->size <= limits.max_bytes);
     if (r >= 0)
-        r = pprof_read(bytes->data, bytes->size, &limits, ret, ret_clocks, error);
-    if (r >= 0 && profile_times(*ret)->counts_only)
+        r = pprof_read(bytes->data, bytes->size, &limits, &profile, ret_clocks, error);
+    if (r < 0)
+        return r;
+
+    if (profile_times(profile)->counts_only) {
         *ret_clocks = (struct pprof_clocks){0};
-    return r;
+        if (period_ns > 0)
+            return counts_to_time(profile, period_ns, ret);
+    }
+    *ret = TAKE_PTR(profile);
+    return 0;
 }
 
 static int load_folded(gzFile file, struct buffer *chunk, enum folded_unit unit, uint64_t period_ns,
@@ -111,7 +130,7 @@ int profile_load(const char *path, uint64_t period_ns, struct profile **ret, str
     if (r < 0)
         return r;
     if (is_named(path, "*.pb.gz") || is_named(path, "*.pprof") || (!is_times && looks_binary(&start)))
-        return load_pprof(file, &start, ret, ret_clocks, error);
+        return load_pprof(file, &start, period_ns, ret, ret_clocks, error);
 
     r = load_folded(file, &start, is_times ? FOLDED_MICROSECONDS : FOLDED_SAMPLES, period_ns, ret, error);
     if (r < 0)

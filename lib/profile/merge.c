@@ -282,3 +282,36 @@ int profile_merge_timeline(struct profile *to, const struct profile *from,
             &merger, &(struct sample){record->spans[i].stack, record->labels, 0, record->spans[i].weight});
     return r;
 }
+
+/* Too large a value stays too large, for profile_add() to refuse. */
+static uint64_t scaled(uint64_t value, double factor) {
+    double product = (double)value * factor + 0.5;
+
+    return product < 0x1p63 ? (uint64_t)product : UINT64_MAX;
+}
+
+int profile_scale(const struct profile *profile, double factor, struct profile **ret) {
+    CLEANUP(profile_freep) struct profile *copy = NULL;
+    CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
+    size_t n;
+    const struct sample *samples = profile_samples(profile, &n);
+
+    if (profile_new(&copy) < 0 || profile_copier_new(copy, profile, &copier) < 0)
+        return -ENOMEM;
+    profile_set_times(copy, *profile_times(profile));
+
+    for (size_t i = 0; i < n; i++) {
+        const struct weight *from = &samples[i].weight;
+        struct weight weight = {scaled(from->cpu_ns, factor), scaled(from->wall_ns, factor), from->n_ticks,
+                                from->n_waits};
+        int stack = profile_copy_stack(copier, samples[i].stack),
+            labels = profile_copy_labels(copier, samples[i].labels);
+        int r =
+            stack < 0 || labels < 0 ? -ENOMEM : profile_add(copy, &(struct sample){stack, labels, 0, weight});
+
+        if (r < 0)
+            return r;
+    }
+    *ret = TAKE_PTR(copy);
+    return 0;
+}

@@ -20,8 +20,8 @@ struct filter {
 
     const char *const *hide; /* frames whose names contain one of these go, and their callers get the time */
 
-    /* Taken off the front of files, and of the paths in the names of file-level code and closures. A '*'
-     * stands for any part of one folder's name. The first that matches is used. */
+    /* Taken off the front of files, and of the paths in the names of file-level code and closures. Each
+     * folder's name may be a shell pattern. The first that matches is used. */
     const char *const *strip_prefixes;
 
     const char *const *drop_keys; /* labels to leave out */
@@ -42,6 +42,9 @@ int profile_merge_request(struct profile *to, const struct profile *from, uint32
 /* The same for a kept request's timeline, as samples with its labels. `from` is its window's profile. */
 int profile_merge_timeline(struct profile *to, const struct profile *from,
                            const struct request_record *record, const struct filter *filter);
+
+/* A copy whose times are `factor` times as long. Its counts are the same. */
+int profile_scale(const struct profile *profile, double factor, struct profile **ret);
 
 /* True if a label set passes the filter's `labels`. */
 bool filter_matches_labels(const struct filter *filter, const struct profile *profile, uint32_t labels);

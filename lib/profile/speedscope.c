@@ -4,8 +4,12 @@
 #include <jansson.h>
 
 #include "base/clock.h"
+#include "profile/format.h"
 #include "profile/memo.h"
 #include "profile/paths.h"
+
+/* A frame of a stack takes up to 16 bytes in jansson and 8 in the output, which may be twice reserved. */
+#define MAX_STACK_FRAMES (FORMAT_MAX_BYTES / 32)
 
 /* A jansson call that is given NULL fails, and one that takes a value frees it when it fails. So a failed
  * allocation shows in the next call, and nothing leaks. */
@@ -17,6 +21,7 @@ struct document {
     json_t *frames;
     json_t *frame_numbers; /* 0, 1, 2...: stacks share these rather than allocate their own */
     struct memo frame_of_function;
+    size_t n_stack_frames;
 };
 
 /* One profile of the document, as it is filled. */
@@ -63,19 +68,23 @@ static json_t *frame_number(struct document *document, uint32_t id) {
     return json_array_get(document->frame_numbers, number);
 }
 
-/* Returns the sample's empty stack, borrowed. */
-static json_t *add_sample(const struct document *document, struct series *series,
-                          const struct weight *weight) {
+/* Leaves the sample's empty stack, borrowed, in `ret_stack`. */
+static int add_sample(struct document *document, struct series *series, const struct weight *weight,
+                      size_t depth, json_t **ret_stack) {
     uint64_t value = weight_ns(weight, document->clock);
-    json_t *stack = json_array();
 
+    document->n_stack_frames += depth;
+    if (document->n_stack_frames > MAX_STACK_FRAMES)
+        return -EFBIG;
     if (profile_times(document->profile)->counts_only)
         value /= NS_PER_US;
     series->total += value;
-    if (json_array_append_new(series->stacks, stack) < 0 ||
+
+    *ret_stack = json_array();
+    if (json_array_append_new(series->stacks, *ret_stack) < 0 ||
         json_array_append_new(series->weights, json_integer((json_int_t)value)) < 0)
-        return NULL;
-    return stack;
+        return -ENOMEM;
+    return 0;
 }
 
 static int add_series(struct document *document, const struct series *series, json_t *name) {
@@ -111,10 +120,11 @@ int speedscope_write(const struct profile *profile, enum profile_clock clock, st
 
     for (size_t i = 0; i < paths.n_items; i++) {
         const struct path *path = &paths.items[i];
-        json_t *stack = add_sample(&document, &series, &path->weight);
+        json_t *stack;
+        int r = add_sample(&document, &series, &path->weight, path->n_functions, &stack);
 
-        if (!stack)
-            return -ENOMEM;
+        if (r < 0)
+            return r;
         for (size_t depth = 0; depth < path->n_functions; depth++)
             if (json_array_append(stack, frame_number(&document, path->functions[depth])) < 0)
                 return -ENOMEM;
@@ -134,12 +144,13 @@ static int add_timeline(struct document *document, const struct request_record *
         size_t depth;
         const struct frame *frames = profile_stack(profile, span->stack, &depth);
         json_t *stack;
+        int r;
 
         if (weight_ns(&span->weight, document->clock) == 0)
             continue;
-        stack = add_sample(document, &series, &span->weight);
-        if (!stack)
-            return -ENOMEM;
+        r = add_sample(document, &series, &span->weight, depth, &stack);
+        if (r < 0)
+            return r;
         while (depth-- > 0)
             if (json_array_append(stack, frame_number(document, frames[depth].function)) < 0)
                 return -ENOMEM;
@@ -152,14 +163,14 @@ static int add_timeline(struct document *document, const struct request_record *
 int speedscope_write_timelines(const struct profile *profile, const struct request_record *records,
                                size_t n_records, enum profile_clock clock, struct buffer *out) {
     CLEANUP(document_done) struct document document = document_start(profile, clock);
-    bool any = false;
+    int r = -ENODATA;
 
     for (size_t i = 0; i < n_records; i++) {
         if (records[i].n_spans == 0)
             continue;
-        if (add_timeline(&document, &records[i]) < 0)
-            return -ENOMEM;
-        any = true;
+        r = add_timeline(&document, &records[i]);
+        if (r < 0)
+            return r;
     }
-    return any ? document_write(&document, out) : -ENODATA;
+    return r < 0 ? r : document_write(&document, out);
 }

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "profile/amount.h"
+#include "profile/format.h"
 #include "profile/paths.h"
 #include "profile/totals.h"
 
@@ -189,6 +190,8 @@ static int add_descendants(const struct summary *summary, struct branch parent, 
         parent = children[0];
         free(TAKE_PTR(children));
         add_branch(summary, &parent, indent, "");
+        if (summary->out->size > FORMAT_MAX_BYTES)
+            return -EFBIG;
     }
 
     for (int i = 0; r >= 0 && i < n; i++) {

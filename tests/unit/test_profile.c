@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-#include "base/text.h"
-#include "profile/diff.h"
 #include "profile/intern.h"
 #include "profile/merge.h"
 #include "support/faults.h"

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/query.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "base/text.h"
+#include "profile/pprof.h"
+
+int collector_add_url(const struct collector_client *client, const char *path, struct buffer *url) {
+    int size = (int)strlen(client->url);
+
+    while (size > 0 && client->url[size - 1] == '/')
+        size--;
+    return buffer_printf(url, "%.*s%s", size, client->url, path);
+}
+
+/* -ENOENT for a 404. */
+static int get(const struct collector_client *client, const struct buffer *url, struct buffer *body,
+               struct error *error) {
+    int status =
+        url->error < 0 ? url->error : fetch(client->fetcher, &(struct fetch_request){url->data}, body, error);
+
+    if (status < 0 || status == 200)
+        return MIN(status, 0);
+    if (status == 401)
+        return error_set(error, -EACCES, "it wants its read token; give --token-file FILE");
+
+    /* The collector explains in one line. A proxy's page is no use here. */
+    body->data[body->data[0] == '<' ? 0 : strcspn(body->data, "\r\n")] = '\0';
+    return error_set(error,
+                     status == 404   ? -ENOENT
+                     : status == 503 ? -EAGAIN
+                                     : -EIO,
+                     "HTTP %d%s%s", status, body->data[0] ? ": " : "", body->data);
+}
+
+static int get_json(const struct collector_client *client, const struct buffer *url, json_t **ret,
+                    struct error *error) {
+    CLEANUP(buffer_done) struct buffer body = {0};
+    int r = get(client, url, &body, error);
+
+    if (r < 0)
+        return r;
+    *ret = json_loadb(body.data, body.size, 0, NULL);
+    return *ret ? 0 : error_set(error, -EBADMSG, "its answer is not a Flashlamp collector's");
+}
+
+int query_status(const struct collector_client *client, struct error *error) {
+    CLEANUP(buffer_done) struct buffer url = {0};
+    json_auto_t *status = NULL;
+
+    collector_add_url(client, "/api/v1/status", &url);
+    return get_json(client, &url, &status, error);
+}
+
+static uint64_t number_of(const json_t *object, const char *name) {
+    return MAX(json_integer_value(json_object_get(object, name)), 0);
+}
+
+static bool has_flag(const json_t *object, const char *name) {
+    const json_t *flag;
+    size_t i;
+
+    json_array_foreach(json_object_get(object, "flags"), i, flag)
+        if (json_is_string(flag) && streq(json_string_value(flag), name))
+            return true;
+    return false;
+}
+
+int query_execution(const struct collector_client *client, const char *request_id, uint64_t max_age_s,
+                    struct execution *ret, struct error *error) {
+    CLEANUP(buffer_done) struct buffer url = {0};
+    json_auto_t *answer = NULL;
+    const json_t *newest;
+    const char *key;
+    int r;
+
+    collector_add_url(client, "/api/v1/executions?request_id=", &url);
+    url_add_escaped(&url, request_id);
+    if (max_age_s > 0)
+        buffer_printf(&url, "&from=-%" PRIu64, max_age_s);
+    r = get_json(client, &url, &answer, error);
+    if (r < 0)
+        return r;
+
+    newest = json_array_get(json_object_get(answer, "executions"), 0);
+    key = json_string_value(json_object_get(newest, "execution"));
+    if (!key)
+        return -ENOENT;
+
+    *ret = (struct execution){
+        .is_complete = json_is_true(json_object_get(newest, "complete")),
+        .is_debug = has_flag(newest, "debug"),
+        .has_timeline = json_is_true(json_object_get(newest, "has_timeline")),
+        .duration_ns = number_of(newest, "duration_ns"),
+        .cpu_ns = number_of(newest, "cpu_ns"),
+        .blocked_ns = number_of(newest, "blocked_ns"),
+        .runnable_ns = number_of(newest, "runnable_ns"),
+        .peak_memory_bytes = number_of(newest, "peak_memory_bytes"),
+    };
+    snprintf(ret->request_id, sizeof(ret->request_id), "%s", request_id);
+    snprintf(ret->key, sizeof(ret->key), "%s", key);
+    return 0;
+}
+
+static int get_for_execution(const struct collector_client *client, const char *route,
+                             const struct execution *execution, enum profile_clock clock, struct buffer *body,
+                             struct error *error) {
+    CLEANUP(buffer_done) struct buffer url = {0};
+
+    collector_add_url(client, route, &url);
+    buffer_printf(&url, "?clock=%s&request_id=", profile_clock_name(clock));
+    url_add_escaped(&url, execution->request_id);
+    buffer_add_string(&url, "&execution=");
+    url_add_escaped(&url, execution->key);
+    return get(client, &url, body, error);
+}
+
+int query_profile(const struct collector_client *client, const struct execution *execution,
+                  enum profile_clock clock, struct profile **ret, struct error *error) {
+    CLEANUP(buffer_done) struct buffer body = {0};
+    int r = get_for_execution(client, "/api/v1/profile", execution, clock, &body, error);
+
+    return r < 0 ? r : pprof_read(body.data, body.size, &READ_LIMITS_FILE, ret, NULL, error);
+}
+
+int query_timeline(const struct collector_client *client, const struct execution *execution,
+                   enum profile_clock clock, struct buffer *ret, struct error *error) {
+    return get_for_execution(client, "/api/v1/execution-timeline", execution, clock, ret, error);
+}

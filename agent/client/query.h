@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* Asking a collector about requests (docs/api.md). */
+
+#include "base/hex.h"
+#include "client/fetch.h"
+#include "profile/window.h"
+
+#define REQUEST_ID_BYTES 256
+
+struct collector_client {
+    const char *url;
+    struct fetcher *fetcher;
+};
+
+/* What the collector knows of one execution. */
+struct execution {
+    char request_id[REQUEST_ID_BYTES];
+    char key[HEX_BYTES(EXECUTION_KEY_BYTES)];
+    bool is_complete;
+    bool is_debug;
+    bool has_timeline;
+    uint64_t duration_ns;
+    uint64_t cpu_ns;
+    uint64_t blocked_ns;
+    uint64_t runnable_ns;
+    uint64_t peak_memory_bytes;
+};
+
+/* Succeeds if a collector is there and lets us read. */
+int query_status(const struct collector_client *client, struct error *error);
+
+/* The newest execution of an ID, or -ENOENT. With `max_age_s`, one that started no longer ago than that. */
+int query_execution(const struct collector_client *client, const char *request_id, uint64_t max_age_s,
+                    struct execution *ret, struct error *error);
+
+int query_profile(const struct collector_client *client, const struct execution *execution,
+                  enum profile_clock clock, struct profile **ret, struct error *error);
+
+/* speedscope JSON in time order. */
+int query_timeline(const struct collector_client *client, const struct execution *execution,
+                   enum profile_clock clock, struct buffer *ret, struct error *error);
+
+/* Appends the address of a page or route: `path` starts with a slash. */
+int collector_add_url(const struct collector_client *client, const char *path, struct buffer *url);

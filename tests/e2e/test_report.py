@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: MIT
+"""`flashlamp report` on saved files."""
+import gzip
+import json
+import shutil
+
+import pytest
+
+from support.flashlamp import FLASHLAMP
+from support.pprof import Profile, ProfileMessage
+
+ARC_LAMP_LOG = (b"/srv/r1/index.php;Page::show;Database::query 1\n" * 3 + b"/srv/r1/index.php;Page::show 1\n"
+                + b"/srv/r1/api.php;Api::run;Database::query 1\n" * 4)
+
+
+def pprof(kind, *samples):
+    """Another tool's profile. A sample is a folded stack, microseconds and labels."""
+    strings, ids, message = {"": 0}, {}, ProfileMessage()
+
+    def string(text):
+        return strings.setdefault(text, len(strings))
+
+    message.sample_type.add(type=string(kind), unit=string("microseconds"))
+    for stack, value, labels in samples:
+        sample = message.sample.add(value=[value])
+        for name in stack.split(";")[::-1]:
+            if name not in ids:
+                ids[name] = 10 * len(ids) + 7
+                message.function.add(id=ids[name], name=string(name))
+                message.location.add(id=ids[name]).line.add(function_id=ids[name])
+            sample.location_id.append(ids[name])
+        for key, text in labels.items():
+            sample.label.add(key=string(key), str=string(text))
+    message.string_table.extend(text.encode() for text in strings)
+    return message.SerializeToString()
+
+
+@pytest.fixture
+def report(lab):
+    """Runs unprivileged, in a folder that has some profiles."""
+    program = shutil.copy(FLASHLAMP, lab.dir)
+    lab.dir.chmod(0o777)
+    lab.write("day.log.gz", gzip.compress(ARC_LAMP_LOG[:70]) + gzip.compress(ARC_LAMP_LOG[70:]))
+    lab.write("times.folded", "/srv/r2/index.php;Page::show 2000000\n")
+    lab.write("wall.pprof", pprof("wall", ("main;sleep", 9, {})))
+    lab.write("cpu.pb.gz", gzip.compress(pprof("cpu", ("main;a", 1, {"request_id": "1", "host": "x"}),
+                                               ("main;b", 2, {"request_id": "2", "host": "x"}),
+                                               ("main;a;c d", 4, {"request_id": "3", "host": "y"}))))
+
+    def run(*arguments, **options):
+        return lab.run([program, "report", *arguments], cwd=lab.dir, user="nobody", **options)
+
+    def folded(*arguments):
+        run("-o", "out.folded", *arguments)
+        return (lab.dir / "out.folded").read_text().splitlines()
+
+    run.folded = folded
+    return run
+
+
+def test_by_default_it_prints_a_summary_and_writes_a_page(report, lab):
+    assert report("cpu.pb.gz").stdout.startswith("CPU time: 7.00 us, 3 requests\n")
+    assert (lab.dir / "flashlamp-report.html").read_text().lower().startswith("<!doctype html>")
+
+
+def test_merges_and_filters(report):
+    assert report.folded("cpu.pb.gz", "cpu.pb.gz") == ["main;a 2", "main;a;c\ufffd20d 8", "main;b 4"]
+    assert report.folded("--request-id", "1", "--request-id", "2", "cpu.pb.gz") == ["main;a 1", "main;b 2"]
+    assert report.folded("--label", "host=x", "--function", "b", "cpu.pb.gz") == ["main;b 2"]
+    assert report.folded("--reverse", "--hide", "c d", "cpu.pb.gz") == ["a;main 5", "b;main 2"]
+
+
+def test_conversions_keep_the_time(report, lab):
+    report("--drop-label", "request_id", "-o", "copy.pb.gz", "cpu.pb.gz")
+    copy = Profile(lab.dir / "copy.pb.gz")
+    assert copy.total(host="x") == 3000 and copy.label_values("request_id") == set()
+
+    expected = report.folded("copy.pb.gz")
+    assert report.folded("out.folded") == expected
+    document = json.loads(report("--format", "speedscope", "out.folded").stdout)
+    assert sum(document["profiles"][0]["weights"]) == 7000
+    assert {frame["name"] for frame in document["shared"]["frames"]} == {"main", "a", "b", "c d"}
+
+
+def test_the_leaderboard_ranks_leaves(report, lab):
+    def ranking(*arguments, **options):
+        rows = report("--leaderboard", *arguments, **options).stdout.splitlines()[3:]
+        return [(row.split()[-1], row.split()[0]) for row in rows]
+
+    assert ranking("day.log.gz") == [("Database::query", "87.5%"), ("Page::show", "12.5%")]
+    assert ranking("--hide", "Database", "--label", "entry=api.php", "day.log.gz") == [("Api::run", "100.0%")]
+    with (lab.dir / "day.log.gz").open() as log:
+        assert ranking("--rows", "1", "-", stdin=log) == [("Database::query", "87.5%")]
+    assert not (lab.dir / "flashlamp-report.html").exists()
+
+
+def test_counts_become_time_only_with_a_period(report, lab):
+    report("-o", "counts.pb.gz", "day.log.gz")
+    counts = Profile(lab.dir / "counts.pb.gz")
+    assert counts.sample_types == {"samples": "count"} and counts.total() == 8
+
+    for name in "day.log.gz", "counts.pb.gz":
+        refused = report(name, "times.folded", check=False)
+        assert refused.returncode == 1 and "--period SECONDS" in refused.stderr
+        merged = report.folded("--period", "60", "--strip-prefix", "/srv/*", name, "times.folded")
+        assert "index.php;Page::show 62000000" in merged
+
+
+def test_differences(report, lab):
+    flags = ["--period", "1", "--strip-prefix", "/srv/r*", "--function", "Page", "--base", "day.log.gz"]
+    assert report.folded(*flags, "times.folded") == ["index.php;Page::show 1000000 2000000",
+                                                     "index.php;Page::show;Database::query 3000000 0"]
+    assert report.folded(*flags, "--normalize", "times.folded")[0] == "index.php;Page::show 500000 2000000"
+
+    text = report(*flags, "times.folded").stdout
+    assert text.splitlines()[4].split() == ["3.00", "s", "0", "-3.00", "s", "-100%", "Database::query"]
+    assert (lab.dir / "flashlamp-report.html").stat().st_size > 0
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["missing.folded"], "missing.folded: No such file"),
+    (["."], "Is a directory"),
+    (["bad.folded"], "bad.folded: line 2:"),
+    (["cut.log.gz"], "cut short"),
+    (["cut.pprof"], "not a valid pprof"),
+    (["wide.folded"], "UTF-16"),
+    (["view.speedscope.json"], "only for viewing"),
+    (["cpu.pb.gz", "wall.pprof"], "only wall time"),
+    (["--clock", "wall", "cpu.pb.gz"], "only CPU time"),
+    (["--request-id", "9", "cpu.pb.gz"], "no sample matches"),
+    (["--label", "host", "cpu.pb.gz"], "KEY=VALUE"),
+    (["-o", "out.svg", "cpu.pb.gz"], ".speedscope.json"),
+    (["-o", "out.pprof", "--base", "cpu.pb.gz", "cpu.pb.gz"], "not as pprof"),
+    ([], "at least one file"),
+])
+def test_a_refusal_names_its_cause_and_spares_the_output(report, lab, arguments, cause):
+    lab.write("bad.folded", "a 1\nb\n")
+    lab.write("cut.log.gz", gzip.compress(ARC_LAMP_LOG)[:-9])
+    lab.write("cut.pprof", (lab.dir / "wall.pprof").read_bytes()[:-3])
+    lab.write("wide.folded", "a 1\n".encode("utf-16"))
+    lab.write("view.speedscope.json", '{"shared": {}}')
+    lab.write("old.txt", "precious").chmod(0o666)
+
+    result = report("-o", "old.txt", *arguments, check=False)
+    assert result.returncode != 0 and cause in result.stderr
+    assert (lab.dir / "old.txt").read_text() == "precious" and not (lab.dir / "out.pprof").exists()

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: MIT
+"""`flashlamp request`, as an unprivileged user, against nginx, PHP-FPM, the agent and the collector."""
+import json
+import re
+import shutil
+import urllib.parse
+from types import SimpleNamespace
+
+import pytest
+
+from support.flashlamp import FLASHLAMP, Agent, Collector
+from support.php import Fpm
+from support.pprof import Profile
+from support.process import free_port
+from support.servers import Nginx
+
+SCRIPT = r"""<?php
+function query() { usleep(1000); }
+function list_items() { for ($i = 0; $i < 40; $i++) query(); }
+function call_backend() { usleep(50000); }
+
+file_put_contents(__DIR__ . '/seen/requests', json_encode([
+    'method' => $_SERVER['REQUEST_METHOD'], 'body' => file_get_contents('php://input'),
+    'headers' => array_change_key_case(getallheaders())]) . "\n", FILE_APPEND);
+if (isset($_GET['echo_id'])) header('X-Request-Id: ' . $_SERVER['HTTP_X_REQUEST_ID']);
+http_response_code((int)($_GET['status'] ?? 200));
+list_items();
+call_backend();
+"""
+READ_TOKEN = "the-collector's-read-token"
+DEBUG_TOKEN = "the-debug-header-token"
+
+
+@pytest.fixture(scope="module")
+def site(module_lab):
+    lab = module_lab
+    lab.write("index.php", SCRIPT)
+    lab.write("static.txt", "not PHP")
+    seen = lab.write("seen/requests", "")
+    seen.chmod(0o666)
+    read_token, debug_token = lab.write("read-token", READ_TOKEN), lab.write("debug-token", DEBUG_TOKEN)
+
+    fpm = Fpm(lab)
+    nginx = Nginx(lab, lab.dir, fpm)
+    proxy = Nginx(lab, lab.dir, server=f"location / {{ proxy_set_header X-Request-Id $request_id; "
+                                       f"proxy_pass {nginx.url}; }}")
+    collector = Collector(lab, config=f"[access]\nread_token_file = {read_token}\n")
+    Agent(lab, "--debug-header", "X-Wikimedia-Debug", collector=collector, pid=fpm.pid,
+          config=f"[debug]\ntoken_file = {debug_token}\n")
+    program = shutil.copy(FLASHLAMP, lab.dir)
+    both_tokens = "--token-file", read_token, "--debug-token-file", debug_token
+
+    def request(*arguments, tokens=both_tokens, check=True):
+        seen.write_text("")
+        process = lab.run([program, "request", "--wait", 60, *tokens, *arguments], user="nobody", check=check,
+                          env={"FLASHLAMP_COLLECTOR": collector.url, "no_proxy": "*"})
+        process.seen = [json.loads(line) for line in seen.read_text().splitlines()]
+        return process
+
+    return SimpleNamespace(request=request, url=nginx.url, proxy_url=proxy.url, collector=collector,
+                           read_token=read_token, out=lab.folder("out", 0o777))
+
+
+def waits_under(text, function):
+    tree = text[text.index("CALL TREE"):]
+    return int(re.search(rf"(\d+)  [│├└─ ]*{function}$", tree, re.MULTILINE)[1])
+
+
+def test_prints_the_call_tree_and_a_link(site):
+    result = site.request(f"{site.url}/index.php")
+
+    (seen,) = result.seen
+    assert seen["headers"]["x-wikimedia-debug"] == f"excimer; token={DEBUG_TOKEN}"
+    assert re.match(r"HTTP 200 in [\d.]+ m?s: .* blocked, .* peak memory", result.stdout)
+    assert waits_under(result.stdout, "list_items") >= 36
+    assert 1 <= waits_under(result.stdout, "call_backend") <= 5
+    assert result.stdout.endswith(f"\n{site.collector.url}/request/{seen['headers']['x-request-id']}\n")
+    assert result.stderr == ""
+
+
+def test_combines_and_saves_several(site):
+    result = site.request("-n", 5, "-o", site.out / "five.pb.gz", f"{site.url}/index.php?status=503")
+
+    ids = {seen["headers"]["x-request-id"] for seen in result.seen}
+    profile = Profile(site.out / "five.pb.gz")
+    assert len(ids) == 5 and profile.label_values("request_id") == ids
+    assert all(profile.total("call_backend", request_id=id) >= 49e6 for id in ids)
+    assert result.stdout.startswith("HTTP 503 x 5 in a mean of")
+    link = urllib.parse.urlsplit(result.stdout.split()[-1])
+    assert set(urllib.parse.parse_qs(link.query)["request_id"]) == ids
+
+
+def test_speedscope_of_one_request_is_in_time_order(site):
+    site.request("-o", site.out / "one.speedscope.json", f"{site.url}/index.php")
+
+    document = json.loads((site.out / "one.speedscope.json").read_text())
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    phases = [names[stack[1]] for stack in document["profiles"][0]["samples"] if len(stack) > 1]
+    phases = [phase for phase in phases if phase in ("list_items", "call_backend")]
+    assert phases == sorted(phases, reverse=True) and len(set(phases)) == 2
+
+
+def test_flags_work_as_in_curl(site, module_lab):
+    data = module_lab.write("data", "b=2\r\n3\n")
+    (put,) = site.request("-X", "PUT", "-H", "X-Mine: 1", "-H", "x-wikimedia-debug: backend=b",
+                          "--data", "a=1", "--data", f"@{data}", f"{site.url}/index.php").seen
+    assert (put["method"], put["body"], put["headers"]["x-mine"]) == ("PUT", "a=1&b=23", "1")
+    assert put["headers"]["x-wikimedia-debug"].startswith("backend=b; excimer")
+
+    assert site.request("--data", "", f"{site.url}/index.php").seen[0]["method"] == "POST"
+    assert site.request("-X", "HEAD", f"{site.url}/index.php").seen[0]["method"] == "HEAD"
+
+
+def test_follows_an_id_that_a_proxy_replaced(site):
+    result = site.request(f"{site.proxy_url}/index.php?echo_id")
+
+    proxy_id = result.seen[0]["headers"]["x-request-id"]
+    assert len(proxy_id) == 32 and result.stdout.endswith(f"/request/{proxy_id}\n")
+
+
+def test_says_when_the_header_was_not_honoured(site):
+    result = site.request(f"{site.url}/index.php", tokens=("--token-file", site.read_token))
+
+    assert "ordinary rate" in result.stderr and "call_backend" in result.stdout
+
+
+def test_says_when_no_profile_comes(site):
+    result = site.request("--wait", 0.2, "-o", site.out / "none.txt", f"{site.url}/static.txt", check=False)
+
+    assert result.returncode == 1 and "got HTTP 200, but no profile" in result.stderr
+    assert not (site.out / "none.txt").exists()
+
+
+def test_sends_nothing_if_the_result_could_not_be_had(site):
+    url = f"{site.url}/index.php"
+    for result, cause in [
+        (site.request(url, tokens=(), check=False), "--token-file"),
+        (site.request("--collector", f"http://127.0.0.1:{free_port()}", url, check=False), "--collector URL"),
+        (site.request("--collector", site.url, url, check=False), "HTTP 404"),
+        (site.request("-o", site.out / "missing" / "p.txt", url, check=False), "No such file"),
+        (site.request("-H", "X-Request-Id: mine", url, check=False), "fresh"),
+        (site.request(f"file://{site.read_token}", check=False), "not supported"),
+    ]:
+        assert result.returncode != 0 and cause in result.stderr and result.seen == []
