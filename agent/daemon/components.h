@@ -20,8 +20,8 @@ struct component_rules {
     size_t size;
 };
 
-/* Takes a line of [components], for a `struct component_rules`. */
-int component_rules_add(const char *name, const char *pattern, void *rules, struct error *error);
+/* Takes a line of [components], where `target` is a `struct component_rules`. */
+int component_rules_add(const char *name, const char *pattern, void *target, struct error *error);
 
 /* False if the function belongs to none. */
 bool component_of(const struct component_rules *rules, const char *function, const char *file,

@@ -211,12 +211,13 @@ void sampler_watch(struct sampler *sampler, struct watch *watch) {
 
 void sampler_unwatch(struct sampler *sampler, struct watch *watch) {
     LOCK_SCOPE(&sampler->lock);
-    struct watch **link = &sampler->watches;
 
     (void)close_window(sampler, false);
-    while (*link != watch)
-        link = &(*link)->next;
-    *link = watch->next;
+    for (struct watch **link = &sampler->watches; *link; link = &(*link)->next)
+        if (*link == watch) {
+            *link = watch->next;
+            break;
+        }
 }
 
 void sampler_stats(struct sampler *sampler, struct sampler_stats *ret) {

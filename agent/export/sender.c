@@ -94,7 +94,7 @@ static void react(struct sender *sender, const struct delivery *delivery, enum o
             sender->phase = PHASE_STOPPING;
     } else if (now_ns >= sender->next_refusal_warning_ns) {
         log_warning("%s: a window cannot go to %s: %s; %s", sender->name, location, cause,
-                    outcome == OUTCOME_TOO_LARGE ? "trying with less detail" : "dropping it");
+                    outcome == OUTCOME_TOO_LARGE ? "trying with less detail, if it has any" : "dropping it");
         sender->next_refusal_warning_ns = now_ns + WARNING_INTERVAL_NS;
     }
 }

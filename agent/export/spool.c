@@ -16,6 +16,9 @@
 #define SUFFIX ".envelope"
 #define MAX_ENVELOPE_BYTES (64 * MIB)
 
+_Static_assert(ENVELOPE_VERSION == 1,
+               "raise SPOOL_VERSION too, or an older agent drops new envelopes as damaged");
+
 struct file_name {
     char text[64];
 };

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""What the tests of `flashlamp agent` share: a small site, the agent's listener, and stand-in destinations."""
+"""For the tests of `flashlamp agent`: a small site, the agent's listener, and stand-in destinations."""
 import collections
 import contextlib
 import gzip
 import http.server
 import re
 import signal
+import struct
 import threading
 
+import pytest
+
+from . import fastcgi
 from .flashlamp import Agent
 from .http import HttpServer
 from .php import Fpm
@@ -49,9 +53,24 @@ class Site:
         assert response.status == query.get("status", 200), response.text
 
     def flood(self, count, prefix):
+        """Empty requests with IDs of their own, sent a hundred at a time so that Python keeps up with PHP."""
+        params = fastcgi.cgi_params(self.script, "/index.php", "GET", None, b"")
+        start = fastcgi.record(fastcgi.BEGIN_REQUEST, struct.pack("!HB5x", fastcgi.RESPONDER, True))
+        start += fastcgi.record(fastcgi.PARAMS, b"".join(fastcgi.pair(*param) for param in params.items()))
+        end = fastcgi.record(fastcgi.PARAMS) + fastcgi.record(fastcgi.STDIN)
+        answered = fastcgi.record(fastcgi.END_REQUEST, bytes(8))
+
+        def request(number):
+            header = fastcgi.pair("HTTP_X_REQUEST_ID", f"{prefix}-{number}")
+            return start + fastcgi.record(fastcgi.PARAMS, header) + end
+
         with self.fpm.connect() as connection:
-            for number in range(count):
-                connection.request(self.script, "/index.php", {"X-Request-Id": f"{prefix}-{number}"})
+            for first in range(0, count, 100):
+                batch = range(first, min(first + 100, count))
+                connection.socket.sendall(b"".join(map(request, batch)))
+                answers = b""
+                while answers.count(answered) < len(batch):
+                    answers += connection.socket.recv(1 << 16) or pytest.fail("PHP hung up")
 
 
 class ListeningAgent(Agent, HttpServer):
@@ -114,7 +133,9 @@ class Sink(HttpServer):
             protocol_version = "HTTP/1.1"
 
             def do_POST(self):
-                post = Post(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])), HANG)
+                post = Post(
+                    self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])), HANG
+                )
                 answer = sink.answer(post)
                 status, headers, body = answer if isinstance(answer, tuple) else (answer, {}, "")
                 sink.posts.append(post._replace(status=status))

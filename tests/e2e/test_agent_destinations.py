@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: MIT
+"""Pyroscope's Push against a stand-in, TLS and credentials, the folder, and Arc Lamp through a real Redis."""
+import base64
+import collections
+import hashlib
+import ssl
+
+import pytest
+
+from support.agent import NAP, WORK, ListeningAgent, Sink, Site, read_push
+from support.flashlamp import Agent
+from support.pprof import Profile
+from support.process import free_port, wait_for
+from support.servers import Redis
+
+
+@pytest.fixture(scope="module")
+def site(module_lab):
+    return Site(module_lab)
+
+
+def span_id(request_id):
+    return hashlib.sha256(request_id.encode()).hexdigest()[:16]
+
+
+def saved(folder, clock):
+    return [Profile(path) for path in sorted(folder.glob(f"*.{clock}.pb.gz"))]
+
+
+def test_each_destination_has_its_own_detail(lab, site):
+    details = "all", "kept", "aggregates"
+    agent = Agent(
+        lab,
+        "-r",
+        999,
+        config="".join(f"[folder {name}]\npath = {lab.dir / name}\ndetail = {name}\n" for name in details)
+        + "[requests]\nslow_threshold = 0",
+    )
+    site.get("ordinary", work=50)
+    site.get("failed", work=50, status=500)
+    agent.stop()
+
+    profiles = [saved(lab.dir / name, "cpu") for name in details]
+    assert [set().union(*(profile.label_values("request_id") for profile in each)) for each in profiles] == [
+        {"ordinary", "failed"}, {"failed"}, set()]
+    assert len({sum(profile.total(WORK) for profile in each) for each in profiles}) == 1
+
+
+def test_the_folder_rotates_its_own_files_only(lab, site):
+    stranger = lab.write("out/00-mine.cpu.pb.gz", "mine")
+    stale = lab.write("out/20200101T000000.000Z-0123abcd.cpu.pb.gz", "from an earlier run")
+    agent = Agent(lab, flush_interval_s=0.1, config=f"[folder]\npath = {stale.parent}\nkeep_files = 4")
+    site.get("long", work=500)
+    agent.stop()
+    assert stranger.exists() and not stale.exists()
+    assert len(list(stale.parent.iterdir())) == 5
+
+
+def test_pyroscope_gets_each_part_once_and_no_series_for_a_request(lab, site):
+    outages = {3, 6}
+    sink = Sink(lab, lambda post: 503 if len(sink.posts) in outages else 200)
+    agent = ListeningAgent(lab, "-r", 999, pid=site.fpm.pid, flush_interval_s=300, config=f"""
+        [debug]
+        header = X-Debug
+        [labels]
+        service = shop
+        [folder]
+        path = {lab.dir}/copy
+        [pyroscope]
+        url = {sink.url}/prefix/
+        tenant = team-a
+        detail = all
+        drop_labels = pool, php_version
+        max_push_size = 2K""")
+    site.flood(1000, "flood")
+    site.get("varied", depths=60, nap=20)
+    site.get("closes-the-window", {"X-Debug": "1"})
+    agent.wait_for_destination("pyroscope", lambda metrics: metrics["delivered_windows"] > 0)
+    agent.stop()
+
+    pushes = [read_push(post) for post in sink.accepted()]
+    assert len(pushes) == len(sink.posts) - len(outages)
+    assert max(push.uncompressed_bytes for push in pushes) <= 2048
+    assert {(post.path, post.headers["X-Scope-OrgID"]) for post in sink.posts} == {
+        ("/prefix/push.v1.PusherService/Push", "team-a")}
+
+    for name, clock in ("process_cpu", "cpu"), ("wall", "wall"):
+        parts = [push.profile for push in pushes if push.labels == {"__name__": name, "service_name": "shop"}]
+        copies = saved(lab.dir / "copy", clock)
+        assert all(part.sample_types == {clock: "nanoseconds"} for part in parts)
+        assert sum(part.total() for part in parts) == sum(copy.total() for copy in copies)
+        assert sum(part.total(span_id=span_id("varied")) for part in parts) == sum(
+            copy.total(request_id="varied") for copy in copies) > 0
+
+    labels = [sample.labels for push in pushes for sample in push.profile.samples]
+    assert not any({"request_id", "pool", "php_version"} & set(each) for each in labels)
+    assert len({frozenset({**each, "span_id": ""}.items()) for each in labels}) <= 3
+
+
+def make_certificate(lab, name, issuer=None):
+    certificate, key = lab.dir / f"{name}.crt", lab.dir / f"{name}.key"
+    signing = (
+        ["-CA", issuer[0], "-CAkey", issuer[1], "-addext", "subjectAltName=IP:127.0.0.1"] if issuer else []
+    )
+    lab.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+             "-subj", f"/CN={name}", "-out", certificate, "-keyout", key, *signing])
+    return certificate, key
+
+
+def test_tls_and_credentials(lab, site):
+    ca = make_certificate(lab, "ca")
+    server, client = make_certificate(lab, "server", ca), make_certificate(lab, "client", ca)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=ca[0])
+    tls.load_cert_chain(*server)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    sink = Sink(lab, tls=tls)
+    gossip = Sink(lab, lambda post: (400, {}, "you sent " + post.headers["Authorization"]))
+
+    secret = lab.write("secret", "hunter2hunter2\n")
+    url = f"url = https://127.0.0.1:{sink.port}"
+    identity = f"cert_file = {client[0]}\nkey_file = {client[1]}"
+    trust, basic, bearer = (
+        f"ca_file = {ca[0]}",
+        f"username = me\npassword_file = {secret}",
+        f"bearer_token_file = {secret}",
+    )
+    sections = {"basic": [url, trust, identity, basic], "bearer": [url, trust, identity, bearer],
+                "distrustful": [url + "/distrustful", identity], "nameless": [url + "/nameless", trust],
+                "echo1": [f"url = {gossip.url}", basic], "echo2": [f"url = {gossip.url}", bearer]}
+    agent = Agent(
+        lab,
+        "--verbose",
+        env={"https_proxy": f"http://127.0.0.1:{free_port()}"},
+        config="\n".join(
+            line for name, lines in sections.items() for line in [f"[pyroscope {name}]", *lines]
+        ),
+    )
+    site.get("one", work=50)
+    agent.process.wait_for_log("pyroscope.distrustful: cannot deliver .* certificate")
+    agent.process.wait_for_log("pyroscope.nameless: cannot deliver")
+    agent.process.wait_for_log(r"pyroscope.echo\d: a window cannot go", count=2)
+    encoded = base64.b64encode(b"me:hunter2hunter2").decode()
+    wait_for(lambda: {post.headers["Authorization"] for post in sink.posts[:]} == {
+        f"Basic {encoded}", "Bearer hunter2hunter2"})
+    agent.stop()
+
+    assert {post.path for post in sink.posts} == {"/push.v1.PusherService/Push"}
+    assert "hunter2" not in agent.process.stderr and encoded not in agent.process.stderr
+
+
+def test_arc_lamp(lab, site):
+    redis = Redis(lab, "--requirepass", "hunter2")
+    subscriber = lab.start(["redis-cli", "-p", redis.port, "--raw", "subscribe", "excimer", "excimer-wall"],
+                           env={"REDISCLI_AUTH": "hunter2"})
+    subscriber.wait_for_output("excimer-wall\n2\n")
+    password = lab.write("password", "wrong")
+    agent = ListeningAgent(lab, "-r", 999, flush_interval_s=300, config=f"""
+        [folder]
+        path = {lab.dir}/copy
+        [debug]
+        header = X-Debug
+        [arclamp]
+        address = 127.0.0.1:{redis.port}
+        password_file = {password}
+        period = 10ms""")
+    site.get("one", {"X-Debug": "1"}, work=300, nap=200)
+    agent.process.wait_for_log("arclamp: cannot deliver .* Redis refused the username or password")
+    password.write_text("hunter2")
+    assert agent.reload(agent.config.read_text())
+    agent.stop()
+    lab.run(["redis-cli", "-p", redis.port, "publish", "excimer", "end 0"], env={"REDISCLI_AUTH": "hunter2"})
+    subscriber.wait_for_output("end 0\n")
+
+    lines = subscriber.stdout.splitlines()[6:-3]
+    counts = {"excimer": collections.Counter(), "excimer-wall": collections.Counter()}
+    for channel, message in zip(lines[1::3], lines[2::3], strict=True):
+        stack, count = message.split(" ")
+        counts[channel][stack] += int(count)
+
+    script = str(site.script)
+    assert set(counts["excimer-wall"]) <= {script, f"{script};{NAP}", f"{script};{WORK}",
+                                           rf"{script};{WORK};Shop\cpu_us"}
+    assert counts["excimer-wall"][f"{script};{NAP}"] >= 18 and counts["excimer"][f"{script};{WORK}"] >= 20
+    for channel, clock in ("excimer", "cpu"), ("excimer-wall", "wall"):
+        copies = saved(lab.dir / "copy", clock)
+        expected = sum(copy.total(method="GET") for copy in copies) / 10e6
+        assert counts[channel].total() == pytest.approx(expected, abs=len(copies))
