@@ -57,7 +57,7 @@ struct php_symbols {
     __u64 executor_globals;
     __u64 sapi_globals;
     __u64 sapi_module;
-    __u64 flf_functions; /* zend_flf_functions; 0 before 8.4 */
+    __u64 flf_functions; /* zend_flf_functions, a pointer to the table; 0 before 8.4 */
 };
 
 /* Zend/zend_compile.h */

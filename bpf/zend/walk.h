@@ -80,8 +80,10 @@ INLINE bool opline_is_inside(const struct function_origin *origin, __u64 opline)
 
 /* Since 8.4 some built-ins are called with no frame; the instruction says which. */
 INLINE void walk_push_frameless(struct walk *walk, __u32 index) {
+    __u64 table = read_u64(walk->flf_functions);
+
     walk->last_id = FUNCTION_ID_UNKNOWN;
-    if (function_read_origin(&walk->namer, read_u64(walk->flf_functions + index * 8ULL)) == ORIGIN_READ &&
+    if (function_read_origin(&walk->namer, read_u64(table + index * 8ULL)) == ORIGIN_READ &&
         walk->namer.out.origin.kind == FUNCTION_BUILTIN)
         walk_push(walk, function_identify(&walk->namer), 0);
 }
