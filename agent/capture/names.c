@@ -58,9 +58,16 @@ static void add_name_part(struct buffer *out, struct part part) {
     add_escaped(out, (struct part){bytes, part.size});
 }
 
+/* Before 8.2, Closure::call() runs a copy that has lost its flag. No other name can end in a brace. */
+static bool is_closure(const struct function_event *event, struct part function) {
+    return event->origin.kind == FUNCTION_CLOSURE ||
+           (event->origin.kind == FUNCTION_NAMED && function.size > 0 &&
+            function.bytes[function.size - 1] == '}');
+}
+
 static void add_name(struct buffer *out, const struct function_event *event,
                      const struct part parts[static N_NAME_PARTS]) {
-    if (event->origin.kind == FUNCTION_CLOSURE) {
+    if (is_closure(event, parts[PART_FUNCTION])) {
         buffer_add_string(out, "{closure:");
         add_name_part(out, parts[PART_FILE]);
         buffer_printf(out, "(%u)}", event->origin.line_start);

@@ -29,7 +29,7 @@ LINKS = {
     "inherited": Link("class B@ { static function m() { NEXT; } } class C@ extends B@ {}", "C@::m()"),
     "trait": Link("trait T@ { function m() { NEXT; } } class C@ { use T@; }", "(new C@)->m()"),
     "trait alias": Link("trait T@ { function m() { NEXT; } } class C@ { use T@ { m as alias; } }",
-                        "(new C@)->alias()", (7, 4)),
+                        "(new C@)->alias()", (8, 0)),  # before that, the function keeps the name m
     "anonymous class": Link("function f@() { return new class { function m() { NEXT; } }; }", "f@()->m()"),
     "enum": Link("enum E@ { case A; function m() { NEXT; } }", "E@::A->m()", (8, 1)),
     "closure": Link("function f@() { return function () { NEXT; }; }", "f@()()"),
@@ -139,7 +139,7 @@ def assert_agrees_with_oracle(profile, printed):
                for sample in profile.select("burn")}
     for stack in sorted(expected - sampled)[:1]:
         nearest = max(sampled - expected, key=lambda other: len(set(other) & set(stack)), default=())
-        pytest.fail("\n".join(difflib.ndiff(list(map(str, stack)), list(map(str, nearest)))))
+        pytest.fail("\n".join(difflib.unified_diff([*map(str, stack)], [*map(str, nearest)], "PHP", "ours")))
     assert sampled == expected
     assert expected
 
