@@ -128,10 +128,10 @@ def test_components(browser, page):
                                                "App": "10.0%", "shop": "10.0%"}
     browser.click("Rules")
     browser.find("textarea").clear()
-    browser.type("Rules", "PDO:: = Database\nTwig\\\n/srv/*/")
+    browser.type("Rules", "Database = PDO::\nt_* = Twig\\*\n/srv/*/")
     browser.click("Apply")
     rows = browser.rows("Components", lambda rows: len(rows) == 3)
-    assert own(rows) == {"Database": "40.0%", "Twig": "40.0%", "srv/shop": "20.0%"}
+    assert own(rows) == {"Database": "40.0%", "t_Template": "40.0%", "srv/shop": "20.0%"}
 
 
 def test_totals_agree_with_plain_sums(browser, lab):

@@ -18,15 +18,21 @@ export const DEFAULT_RULES = [
 
 type Rule = (definition: Definition) => string | undefined;
 
-/** "PATTERN" or "PATTERN = NAME". With a slash it matches from any folder of a file, else a name's start. */
+/**
+ * "PATTERN" or, as in the agent's [components], "NAME = PATTERN". With a slash a pattern matches from any
+ * folder of a file, else from the start of a name.
+ */
 function compile(text: string): Rule {
-    const [glob, name] = text.split("=", 2).map((part) => part.trim());
+    const equals = text.indexOf("=");
+    const name = text.slice(0, Math.max(equals, 0)).trim();
+    const glob = text.slice(equals + 1).trim();
     const isPath = glob.includes("/");
     const pattern = new RegExp(`${isPath ? "(?:^|/)" : "^"}(${globSource(glob.replace(/^[/\\]/, ""))})`);
 
     return ({ func, file }) => {
         const match = pattern.exec(isPath ? file : func.name);
-        return match ? name || match[1].replace(/[/\\]$/, "") : undefined;
+        if (!match) return undefined;
+        return name ? name.replace("*", () => match[2] ?? "") : match[1].replace(/[/\\]$/, "");
     };
 }
 

@@ -27,9 +27,10 @@ export function hashText(text: string): number {
 
 export const hashStep = (hash: number, value: number): number => Math.imul(hash ^ value, 0x01000193) >>> 0;
 
-/** The source of a regular expression for `glob`, in which a * stays within one folder or namespace. */
+/** The source of a regular expression in which each * captures a part of one folder, namespace or class. */
 export function globSource(glob: string): string {
-    return glob.replace(/[.+?^${}()|[\]\\]/g, "\\$&").replace(/\*+/g, "[^/\\\\]*");
+    const part = glob.includes("/") ? "([^/]*)" : "([^\\\\:]*)";
+    return glob.replace(/[.+?^${}()|[\]\\]/g, "\\$&").replace(/\*+/g, part);
 }
 
 /** Takes the first matching prefix off a path, or off the path inside a closure's name. */

@@ -97,7 +97,9 @@ export function requestColumns(requests: RequestRecord[]): Column<RequestRecord>
             cell: (request) => (
                 <span class="row tight" title={`${titleOf(request)}\n${request.request_id}`}>
                     <span class="ellipsis">
-                        <RequestsLink requests={[request]}>{titleOf(request)}</RequestsLink>
+                        <RequestsLink class="request-link" requests={[request]}>
+                            {titleOf(request)}
+                        </RequestsLink>
                     </span>
                     <Flags request={request} />
                 </span>

@@ -246,13 +246,17 @@ function Executions({ ids, list, chosen }: { ids: string[]; list: ExecutionList;
 }
 
 function RequestProfile({ selection, chosen }: { selection: Selection; chosen: Execution[] }) {
-    const clock = clockOf(useView(), "wall");
+    const view = useView();
+    const clock = clockOf(view, "wall");
     const loaded = useProfile(selection, clock);
     const { side } = loaded;
     const kept = chosen.length === 1 && chosen[0].has_timeline ? chosen[0] : undefined;
     const timelineQuery =
         kept &&
         queryOf("execution-timeline", { request_id: kept.request_id, execution: kept.execution, clock });
+
+    // The frame is keyed by this: speedscope reads its address once, and changing it would add to the history.
+    const speedscope = kept && timelineQuery && speedscopeUrl(timelineQuery, titleOf(kept));
 
     useViewQuery(timelineQuery);
 
@@ -273,9 +277,16 @@ function RequestProfile({ selection, chosen }: { selection: Selection; chosen: E
                     current={{ profile: side.profile, scale: 1 }}
                     nRequests={side.nRequests}
                     timeline={
-                        kept && timelineQuery && <Speedscope query={timelineQuery} title={titleOf(kept)} />
+                        speedscope && (
+                            <iframe key={speedscope} src={speedscope} title="Timeline in speedscope" />
+                        )
                     }
                 >
+                    {speedscope && view.get("tab") === "timeline" && (
+                        <a class="button plain" href={speedscope} target="_blank">
+                            Full window
+                        </a>
+                    )}
                     <DownloadMenu
                         selections={{ Profile: selection }}
                         clock={clock}
@@ -287,11 +298,8 @@ function RequestProfile({ selection, chosen }: { selection: Selection; chosen: E
     );
 }
 
-function Speedscope({ query, title }: { query: string; title: string }) {
-    const source = `assets/speedscope.html#profileURL=${encodeURIComponent(absolute(query))}&title=${encodeURIComponent(title)}`;
-
-    // A new frame for each source: speedscope reads its address once, and changing it would add to the history.
-    return <iframe key={source} src={source} title="Timeline in speedscope" />;
+function speedscopeUrl(query: string, title: string): string {
+    return `assets/speedscope.html#profileURL=${encodeURIComponent(absolute(query))}&title=${encodeURIComponent(title)}`;
 }
 
 function TooShort({ chosen, clock }: { chosen: Execution[]; clock: Clock }) {

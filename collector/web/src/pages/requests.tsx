@@ -40,6 +40,7 @@ function useTicks(shown: RequestRecord[]) {
                 type="checkbox"
                 aria-label={`Tick the first ${MAX_TICKED}`}
                 checked={ticked.length > 0}
+                indeterminate={ticked.length > 0 && !shown.every(isTicked)}
                 onChange={() => (ticked.length > 0 ? setTicked([]) : set(shown, true))}
             />
         ),
@@ -141,7 +142,7 @@ export function RequestsPage() {
                     )}
                 </div>
                 <p class="muted footer">
-                    {list?.truncated && `The first ${requests.length} of more. `}
+                    {list?.truncated && `Showing the first ${plural(requests.length, "request")}. `}
                     {list?.truncated && limit === LIMITS[0] && !IS_SHARED && (
                         <Link to={{ limit: LIMITS[1] }}>Show more. </Link>
                     )}

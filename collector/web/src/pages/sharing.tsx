@@ -8,7 +8,7 @@ import type { Clock } from "../model/profile";
 import type { Selection } from "../selection/selection";
 import { CopyField, Popover } from "../ui/controls";
 import { formatMoment } from "../ui/format";
-import { useView } from "../ui/view";
+import { paramsOf, useView } from "../ui/view";
 
 const FORMATS = {
     pprof: "pprof",
@@ -72,10 +72,9 @@ function SharePanel() {
         action().catch((error: Error) => setMessage(error.message));
     };
     const create = attempt(async () => {
-        const response = await send("POST", "shares", {
-            view: String(view.params),
-            queries: queriesOfView(),
-        });
+        // With its page named, no change to the view can leave an empty query, which means "as it was shared".
+        const shared = paramsOf({ page: view.get("page") || "explore" }, view.params);
+        const response = await send("POST", "shares", { view: String(shared), queries: queriesOfView() });
         setShare(await response.json());
     });
     const revoke = attempt(async () => {

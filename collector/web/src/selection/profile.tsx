@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The profile of a selection.
 
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import {
     type Answer,
     IS_SHARED,
@@ -101,6 +101,10 @@ export function NoData({
     const noFilters = Object.fromEntries(Object.keys(selection.filterParams).map((key) => [key, []]));
 
     usePolling(loaded, isBrandNew ? FIRST_DATA_POLL_MS : undefined, refresh);
+
+    // The first upload may have come between the answer about the selection and the one about the collector.
+    useEffect(() => (isBrandNew ? () => void refresh() : undefined), [isBrandNew]);
+
     if (isBrandNew)
         return (
             <Notice title="Nothing has arrived yet">

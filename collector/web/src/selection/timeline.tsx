@@ -12,7 +12,8 @@ import { DAY } from "./range";
 import type { Selection } from "./selection";
 
 const POINTS = 360;
-const PLOT_PX = 46;
+const PLOT_PX = 54;
+const CAPTION_PX = 17;
 const AXIS_PX = 16;
 const MIN_DRAG_PX = 4;
 const MIN_TICK_GAP_PX = 90;
@@ -43,7 +44,7 @@ function ticksOf(from: number, until: number, widthPx: number): [time: number, t
     const offset = new Date(from * 1000).getTimezoneOffset() * 60;
     const ticks: [number, string][] = [];
 
-    for (let time = Math.ceil((from - offset) / gap) * gap + offset; time < until; time += gap) {
+    for (let time = Math.ceil((from - offset) / gap) * gap + offset; time < until - wanted / 2; time += gap) {
         const iso = localIso(time);
         const isDate = gap >= DAY || iso.endsWith("00:00:00");
         ticks.push([time, isDate ? iso.slice(0, 10) : iso.slice(11, gap < 60 ? 19 : 16)]);
@@ -53,7 +54,7 @@ function ticksOf(from: number, until: number, widthPx: number): [time: number, t
 
 export function TimelineChart({ selection, clock }: { selection: Selection; clock: Clock }) {
     const view = useView();
-    const { answer, isLoading } = useApi<Timeline>(
+    const { answer, error, isLoading } = useApi<Timeline>(
         queryOf("timeline", { ...selection.params, points: POINTS }),
     );
     const box = useRef<HTMLDivElement>(null);
@@ -62,6 +63,7 @@ export function TimelineChart({ selection, clock }: { selection: Selection; cloc
 
     return (
         <div ref={box} class="timeline" aria-busy={isLoading} style={{ height: PLOT_PX + AXIS_PX }}>
+            {error && <span class="caption">No timeline. {error.message}</span>}
             {answer && width > 0 && answer.data.cpu_ns.length > 0 && (
                 <Plot
                     timeline={answer.data}
@@ -93,7 +95,7 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
         values
             .map((ns, i) =>
                 ns > 0
-                    ? `M${i * barPx} ${PLOT_PX}v${-Math.max(1, (ns / peak) * (PLOT_PX - 2))}h${barPx > 5 ? barPx - 1 : barPx}V${PLOT_PX}z`
+                    ? `M${i * barPx} ${PLOT_PX}v${-Math.max(1, (ns / peak) * (PLOT_PX - CAPTION_PX))}h${barPx > 5 ? barPx - 1 : barPx}V${PLOT_PX}z`
                     : "",
             )
             .join("");
@@ -125,7 +127,7 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
         ? `${formatRange(from + span[0] * step, from + span[1] * step)} · CPU ${formatNs(sum(timeline.cpu_ns))} · ` +
           `wall ${formatNs(sum(timeline.wall_ns))} · ${plural(sum(timeline.requests), "request")}`
         : peak > 0 &&
-          `Peak: ${formatCount(peak / step / 1e9)} ${clock === "cpu" ? "cores" : "busy workers"}${choose ? " · drag to choose a range" : ""}`;
+          `Peak: ${formatCount(peak / step / 1e9)} ${clock === "cpu" ? "cores" : "busy workers, running (orange) or waiting (blue)"}${choose ? " · drag to choose a range" : ""}`;
 
     return (
         <>
@@ -143,22 +145,18 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
             >
                 {ticksOf(from, from + nPoints * step, width).map(([time, text]) => (
                     <g transform={`translate(${((time - from) / step) * barPx})`}>
-                        <line y2={PLOT_PX + AXIS_PX} />
+                        <line y1={CAPTION_PX} y2={PLOT_PX + AXIS_PX} />
                         <text x={4} y={PLOT_PX + AXIS_PX - 3}>
                             {text}
                         </text>
                     </g>
                 ))}
-                {clock === "wall" && <path class="blocked" d={bars(timeline.wall_ns)} />}
+                {clock === "wall" && <path class="waiting" d={bars(timeline.wall_ns)} />}
                 <path class="cpu" d={bars(timeline.cpu_ns)} />
                 <line x2={width} y1={PLOT_PX + 0.5} y2={PLOT_PX + 0.5} />
                 {span && <rect x={span[0] * barPx} width={(span[1] - span[0]) * barPx} height={PLOT_PX} />}
             </svg>
-            {caption && (
-                <span class={pointerX !== undefined && pointerX < width / 2 ? "caption right" : "caption"}>
-                    {caption}
-                </span>
-            )}
+            <span class="caption">{caption}</span>
         </>
     );
 }

@@ -13,7 +13,7 @@ const KIND_COLOURS: Record<Exclude<Kind, "php">, string> = {
 };
 
 export function componentColour(component: string, shade = 2): string {
-    return `hsl(${6 + (hashText(component) % 47)} 90% ${67 + (shade % 9)}%)`;
+    return `hsl(${6 + (hashText(component) % 43)} 90% ${67 + (shade % 9)}%)`;
 }
 
 /** Red grew and blue shrank, which the common kinds of colour blindness still tell apart. */

@@ -12,6 +12,7 @@ import type { Subject } from "./subject";
 
 export const ROW_PX = 18;
 const CHARACTER_PX = 6.5;
+const MIN_LABEL_PX = 35;
 
 /** Thin frames are left out, more of them if there are too many, and at last the deepest rows. */
 const MIN_WIDTHS_PX = [1, 2, 4, 8];
@@ -74,6 +75,11 @@ function dataOf(rows: TreeNode[][], zoom: TreeNode, widthPx: number): Datum | un
     return data.get(rows[0][0]);
 }
 
+/** What d3-transition, which the library loads, adds to selections. */
+interface Transitioned {
+    interrupt(): void;
+}
+
 /** Given any tooltip, the library adds no <title> to each frame. */
 const NO_TOOLTIP = Object.assign(() => undefined, { show: () => undefined, hide: () => undefined });
 
@@ -98,13 +104,17 @@ export function draw(
     into.replaceChildren();
     chart(select(into).datum(dataOf(rows, zoom, widthPx)));
 
-    // The library sets widths and labels only on its next animation frame, which would flicker.
+    // The library sets widths and labels in transitions, which would flicker, and gives even the thinnest
+    // frame a box for its label, which is most of the cost of painting.
+    (select(into).selectAll("rect, div") as unknown as Transitioned).interrupt();
     select(into)
         .selectAll<SVGGElement, Placed<Datum>>("g")
         .each(function ({ data, x0, x1 }) {
             const frame = select(this).classed("caller", data.node.depth < zoom.depth);
-            frame.select("rect").attr("width", (x1 - x0) * widthPx);
-            frame.select("div").text(data.name);
+            const framePx = (x1 - x0) * widthPx;
+            frame.select("rect").attr("width", framePx);
+            if (framePx < MIN_LABEL_PX) frame.select("foreignObject").remove();
+            else frame.select("div").text(data.name);
             elements.set(data.node, this);
         });
     return { elements, rows, isCutShort };

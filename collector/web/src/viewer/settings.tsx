@@ -60,7 +60,7 @@ export function RuleEditor() {
         <ListEditor label="Rules" param="rule" lines={rulesOf(useView().params)}>
             <p>
                 One rule a line; the first match wins. <code>extensions/*/</code> matches paths,{" "}
-                <code>App\*\</code> matches namespaces, and <code>lib/db/ = Database</code> gives a name.
+                <code>App\*\</code> matches namespaces, and <code>Database = lib/db/</code> gives a name.
             </p>
         </ListEditor>
     );
