@@ -35,6 +35,7 @@ struct php_layout {
     /* zend_generator */
     __u16 generator_execute_data;
     __u16 generator_node_parent;
+    __u16 generator_execute_fake;
 
     /* php_cli_server_client, private to sapi/cli/php_cli_server.c */
     __u16 cli_server_headers; /* request.headers: a HashTable with lower-case keys */
@@ -42,12 +43,12 @@ struct php_layout {
     /* The values of ZEND_FRAMELESS_ICALL_0 and _3; both 0 before 8.4. */
     __u16 first_frameless_opcode;
     __u16 last_frameless_opcode;
+    __u16 reserved;
 
     /* The values of ZEND_ACC_* in fn_flags. */
     __u32 acc_closure;
     __u32 acc_fake_closure;
     __u32 acc_call_via_trampoline;
-    __u32 reserved;
 };
 
 _Static_assert(sizeof(struct php_layout) == 64, "no hidden padding");

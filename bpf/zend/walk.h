@@ -196,9 +196,13 @@ static long walk_step(__u32 index, struct walk **context) {
         walk->register_opline = 0;
 
     if (!function) {
-        if (is_delegator || U8_AT(frame, ZEND_EX_THIS_TYPE) != ZEND_TYPE_OBJECT)
+        __u64 object = U64_AT(frame, ZEND_EX_THIS);
+
+        /* A placeholder lies inside its generator. Before 8.1 a magic call, too, leaves a frame with no
+         * function, and with its caller's $this. */
+        if (is_delegator || address != object + walk->namer.layout.generator_execute_fake)
             return STEP_AGAIN;
-        return walk_expand_placeholder(walk, U64_AT(frame, ZEND_EX_THIS)) ? STEP_DONE : STEP_AGAIN;
+        return walk_expand_placeholder(walk, object) ? STEP_DONE : STEP_AGAIN;
     }
     walk->previous = address;
 

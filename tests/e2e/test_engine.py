@@ -46,6 +46,8 @@ LINKS = {
     "__callStatic": Link("class C@ { static function __callStatic($name, $arguments) { NEXT; } }",
                          "C@::missing()"),
     "__get": Link("class C@ { function __get($name) { NEXT; } }", "(new C@)->missing"),
+    "__get from a method": Link("class C@ { function __get($name) { NEXT; }\n"
+                                " function m() { return $this->missing; } }", "(new C@)->m()"),
     "__invoke": Link("class C@ { function __invoke() { NEXT; } }", "(new C@)()"),
     "property hook": Link("class C@ { public $p { get { NEXT; return 1; } } }", "(new C@)->p", (8, 4)),
     "implode, frameless from 8.4": Link("class C@ { function __toString() { NEXT; return ''; } }",
