@@ -9,8 +9,10 @@
 #include "profile/paths.h"
 #include "profile/totals.h"
 
-/* A branch of the tree is shown if it has this share of the time, or of many waits. */
-#define TREE_MIN_PERCENT 1
+#define TREE_LINES 100
+#define TREE_LINES_PER_ROW 5
+
+/* A branch with this many of the waits is shown, however little time it has. */
 #define TREE_MIN_WAITS_PERCENT 10
 #define TREE_MIN_WAITS 10
 
@@ -21,9 +23,15 @@ struct summary {
     enum profile_clock clock;
     struct buffer *out;
     size_t n_rows;
-    bool reverse_tree;
     uint64_t total_ns;
     uint64_t n_waits; /* 0 hides the column */
+};
+
+struct tree {
+    const struct summary *summary;
+    bool is_reversed;
+    double min_percent; /* of the time, for a branch to be shown */
+    size_t n_lines_left;
 };
 
 /* The paths that share their first `depth` functions: a node of the call tree. */
@@ -128,11 +136,13 @@ static int add_endpoints(const struct summary *summary) {
     return summary->out->error;
 }
 
-static bool is_shown(const struct summary *summary, const struct weight *weight) {
-    if (percent_of(weight_ns(weight, summary->clock), summary->total_ns) >= TREE_MIN_PERCENT)
+static bool is_shown(const struct tree *tree, const struct weight *weight) {
+    const struct summary *summary = tree->summary;
+
+    if (percent_of(weight_ns(weight, summary->clock), summary->total_ns) >= tree->min_percent)
         return true;
     return weight->n_waits >= TREE_MIN_WAITS &&
-           percent_of(weight->n_waits, summary->n_waits) >= TREE_MIN_WAITS_PERCENT;
+           percent_of(weight->n_waits, summary->n_waits) >= MAX(TREE_MIN_WAITS_PERCENT, tree->min_percent);
 }
 
 static int compare_branches(const void *left, const void *right, void *context) {
@@ -144,7 +154,7 @@ static int compare_branches(const void *left, const void *right, void *context) 
 }
 
 /* The children that are shown, heaviest first. */
-static int children_of(const struct summary *summary, const struct branch *parent, struct branch **ret) {
+static int children_of(const struct tree *tree, const struct branch *parent, struct branch **ret) {
     const struct path *path = parent->paths, *end = path + parent->n_paths;
     AUTO_FREE struct branch *children = NULL;
     size_t n = 0, capacity = 0, depth = parent->depth;
@@ -155,66 +165,86 @@ static int children_of(const struct summary *summary, const struct branch *paren
 
         for (; path < end && path->functions[depth] == child.paths->functions[depth]; path++, child.n_paths++)
             weight_add(&child.weight, &path->weight);
-        if (!is_shown(summary, &child.weight))
+        if (!is_shown(tree, &child.weight))
             continue;
         if (ARRAY_RESERVE(children, capacity, n + 1) < 0)
             return -ENOMEM;
         children[n++] = child;
     }
     if (n > 1)
-        qsort_r(children, n, sizeof(*children), compare_branches, (void *)summary);
+        qsort_r(children, n, sizeof(*children), compare_branches, (void *)tree->summary);
     *ret = TAKE_PTR(children);
     return (int)n;
 }
 
-static void add_branch(const struct summary *summary, const struct branch *branch, const char *indent,
-                       const char *fork) {
+/* -E2BIG if the tree has run out of lines. */
+static int add_branch(struct tree *tree, const struct branch *branch, const char *indent, const char *fork) {
     static const struct weight none;
+    const struct summary *summary = tree->summary;
     const struct path *first = branch->paths;
 
+    if (tree->n_lines_left-- == 0)
+        return -E2BIG;
+    if (summary->out->size > FORMAT_MAX_BYTES)
+        return -EFBIG;
+
     add_time(summary, &branch->weight);
-    if (!summary->reverse_tree)
+    if (!tree->is_reversed)
         add_time(summary, first->n_functions == branch->depth ? &first->weight : &none);
     add_waits(summary, &branch->weight);
-    buffer_printf(summary->out, "%s%s%s\n", indent, fork,
-                  profile_function_name(summary->profile, first->functions[branch->depth - 1]));
+    return buffer_printf(summary->out, "%s%s%s\n", indent, fork,
+                         profile_function_name(summary->profile, first->functions[branch->depth - 1]));
 }
 
 /* Only a fork indents, so that a deep stack does not run off the screen. Only a fork recurses, too, and each
  * takes away a share that is_shown() sets: the depth is bounded. */
-static int add_descendants(const struct summary *summary, struct branch parent, const char *indent) {
+static int add_descendants(struct tree *tree, struct branch parent, const char *indent) {
     AUTO_FREE struct branch *children = NULL;
-    int n, r = 0;
+    int n = 0, r = 0;
 
-    while ((n = children_of(summary, &parent, &children)) == 1) {
+    while (r >= 0 && (n = children_of(tree, &parent, &children)) == 1) {
         parent = children[0];
         free(TAKE_PTR(children));
-        add_branch(summary, &parent, indent, "");
-        if (summary->out->size > FORMAT_MAX_BYTES)
-            return -EFBIG;
+        r = add_branch(tree, &parent, indent, "");
     }
 
     for (int i = 0; r >= 0 && i < n; i++) {
         CLEANUP(buffer_done) struct buffer deeper = {0};
 
-        add_branch(summary, &children[i], indent, i + 1 < n ? "├─ " : "└─ ");
-        r = buffer_printf(&deeper, "%s%s", indent, i + 1 < n ? "│  " : "   ");
+        r = add_branch(tree, &children[i], indent, i + 1 < n ? "├─ " : "└─ ");
         if (r >= 0)
-            r = add_descendants(summary, children[i], deeper.data);
+            r = buffer_printf(&deeper, "%s%s", indent, i + 1 < n ? "│  " : "   ");
+        if (r >= 0)
+            r = add_descendants(tree, children[i], deeper.data);
     }
     return n < 0 ? n : r;
 }
 
-static int add_tree(const struct summary *summary) {
+/* As much detail as fits; the coarsest tree is shown however long it is. */
+static int add_tree(const struct summary *summary, bool reverse) {
+    static const double min_percents[] = {0.1, 0.5, 1, 2, 3, 4, 5, 7, 10, 15, 20};
     CLEANUP(paths_done) struct paths paths = {0};
-    bool reverse = summary->reverse_tree;
+    size_t start = summary->out->size;
+    int r = -E2BIG;
 
     if (paths_build(&paths, summary->profile, summary->clock,
                     PATHS_BY_NAME | (reverse ? PATHS_LEAF_FIRST | PATHS_NO_WAIT_FRAMES : 0)) < 0)
         return -ENOMEM;
 
-    add_heading(summary, "TOTAL", reverse ? NULL : "OWN", reverse ? "CALLERS, FROM THE LEAF" : "CALL TREE");
-    return add_descendants(summary, (struct branch){paths.items, paths.n_items}, "");
+    for (size_t i = 0; r == -E2BIG; i++) {
+        struct tree tree = {summary, reverse, min_percents[i],
+                            MAX(TREE_LINES, TREE_LINES_PER_ROW * summary->n_rows)};
+        char subject[64];
+
+        if (i + 1 == ARRAY_SIZE(min_percents))
+            tree.n_lines_left = SIZE_MAX;
+        snprintf(subject, sizeof(subject), "%s, DOWN TO %g%%", reverse ? "CALLERS" : "CALL TREE",
+                 tree.min_percent);
+        summary->out->size = start;
+        add_heading(summary, "TOTAL", reverse ? NULL : "OWN", subject);
+        r = add_descendants(&tree, (struct branch){paths.items, paths.n_items}, "");
+    }
+    return r;
 }
 
 int summary_write_with(const struct profile *profile, enum profile_clock clock,
@@ -224,7 +254,6 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
         .clock = clock,
         .out = out,
         .n_rows = options->n_rows > 0 ? options->n_rows : SUMMARY_DEFAULT_ROWS,
-        .reverse_tree = options->reverse_tree,
         .total_ns = weight_ns(profile_total(profile), clock),
         .n_waits = clock == PROFILE_CLOCK_WALL ? profile_total(profile)->n_waits : 0,
     };
@@ -239,7 +268,7 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
     if (r >= 0 && !options->no_endpoints)
         r = add_endpoints(&summary);
     if (r >= 0 && !options->no_tree)
-        r = add_tree(&summary);
+        r = add_tree(&summary, options->reverse_tree);
     return r < 0 ? r : out->error;
 }
 

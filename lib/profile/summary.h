@@ -9,7 +9,7 @@
 #define SUMMARY_DEFAULT_ROWS 20
 
 struct summary_options {
-    size_t n_rows; /* in each table; 0 for the default */
+    size_t n_rows; /* in each table; 0 for the default. More also make the tree longer. */
     bool no_functions;
     bool no_endpoints;
     bool no_tree;

@@ -146,13 +146,29 @@ static void the_summary_shows_many_short_waits(void **state) {
         "  0.6%   6.00 ms      300  /b\n"
         "  0.4%   4.00 ms        1  (none)\n"
         "\n"
-        "           TOTAL               OWN    WAITS  CALL TREE\n"
+        "           TOTAL               OWN    WAITS  CALL TREE, DOWN TO 0.1%\n"
         "100.0%    1.00 s                        301  main\n"
         " 99.0%    990 ms   99.0%    990 ms           ├─ render\n"
-        "  0.6%   6.00 ms                        300  └─ loop\n"
-        "  0.6%   6.00 ms                        300     query\n"
-        "  0.6%   6.00 ms    0.6%   6.00 ms      300     [blocked]\n");
+        "  0.6%   6.00 ms                        300  ├─ loop\n"
+        "  0.6%   6.00 ms                        300  │  query\n"
+        "  0.6%   6.00 ms    0.6%   6.00 ms      300  │  [blocked]\n"
+        "  0.4%   4.00 ms                          1  └─ log\n"
+        "  0.4%   4.00 ms    0.4%   4.00 ms        1     [blocked]\n");
     /* clang-format on */
+
+    /* A tree that would be too long loses its light branches, but not that one. */
+    for (int i = 0; i < 120; i++) {
+        char stack[32];
+
+        snprintf(stack, sizeof(stack), "main;light%d", i);
+        add_sample(profile, stack, "", TICKS(1));
+    }
+    buffer_clear(&text);
+    must(summary_write_with(profile, PROFILE_CLOCK_WALL, &(struct summary_options){.no_functions = true},
+                            &text));
+    assert_contains(text.data, "DOWN TO 0.5%");
+    assert_contains(text.data, "300  └─ loop\n");
+    assert_null(strstr(text.data, "light"));
 }
 
 static void times_have_three_digits(void **state) {
