@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "collector/settings.h"
 
-#include <arpa/inet.h>
-
-#include "base/address.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/flags.h"
@@ -13,40 +10,6 @@
 #define DEFAULT_PORT 8740
 #define MIN_SECRET_BYTES 16
 #define GIB ((uint64_t)1 << 30)
-
-static int parse_listen(const char *value, void *field, struct error *error) {
-    union listen_address address = {0};
-    struct address parts = {0};
-    bool is_valid = address_split(value, &parts) >= 0;
-
-    if (strchr(parts.host, ':')) {
-        address.v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(parts.port)};
-        is_valid = is_valid && inet_pton(AF_INET6, parts.host, &address.v6.sin6_addr) == 1;
-    } else {
-        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(parts.port)};
-        is_valid = is_valid && inet_pton(AF_INET, streq(parts.host, "localhost") ? "127.0.0.1" : parts.host,
-                                         &address.v4.sin_addr) == 1;
-    }
-    if (!is_valid)
-        return error_set(error, -EINVAL,
-                         "expected an IP address and a port, such as 127.0.0.1:8740 or [::]:8740");
-
-    *(union listen_address *)field = address;
-    return 0;
-}
-
-const char *listen_address_format(const union listen_address *address, char out[ADDRESS_TEXT_BYTES]) {
-    char host[INET6_ADDRSTRLEN];
-
-    if (address->any.sa_family == AF_INET6)
-        snprintf(out, ADDRESS_TEXT_BYTES, "[%s]:%u",
-                 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host)),
-                 ntohs(address->v6.sin6_port));
-    else
-        snprintf(out, ADDRESS_TEXT_BYTES, "%s:%u",
-                 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host)), ntohs(address->v4.sin_port));
-    return out;
-}
 
 static int parse_path(const char *value, void *field, struct error *error) {
     if (!*value || snprintf(field, PATH_MAX, "%s", value) >= PATH_MAX)
@@ -98,7 +61,7 @@ static int parse_size(const char *value, void *field, struct error *error) {
 static const struct config_section sections[] = {
     {"collector",
      (const struct config_key[]){
-         {"listen", parse_listen, FIELD(listen)},
+         {"listen", listen_address_parse, FIELD(listen)},
          {"db", parse_path, FIELD(db_path)},
          {"path_prefix", parse_path_prefix, FIELD(path_prefix)},
          {0},
@@ -143,7 +106,7 @@ static const struct flag flags[] = {
     {0, "config", "FILE", "Read settings from FILE (default: " DEFAULT_CONFIG_PATH ")", flag_string,
      OPTION(config_path)},
     {0, "listen", "ADDRESS:PORT", "Listen there (default: 127.0.0.1:8740; port 0 picks a free one)",
-     parse_listen, OPTION(settings.listen)},
+     listen_address_parse, OPTION(settings.listen)},
     {0, "db", "FILE", "Keep the data in FILE (default: flashlamp.db)", parse_path, OPTION(settings.db_path)},
     {0, "check-config", NULL, "Check the settings and exit", flag_switch, OPTION(check_config)},
     {0, "version", NULL, "Print the version", flag_switch, OPTION(show_version)},
@@ -175,12 +138,6 @@ void settings_set_defaults(struct settings *settings) {
              folder ? "/" : "");
 }
 
-static bool is_loopback(const union listen_address *address) {
-    if (address->any.sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-    return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
 int settings_check_exposure(const struct settings *settings) {
     bool has_secret = *settings->ingest_secret.text, has_token = *settings->read_token.text;
     char address[ADDRESS_TEXT_BYTES];
@@ -198,7 +155,7 @@ int settings_check_exposure(const struct settings *settings) {
     else if (!has_secret)
         missing = "ingest_secret_file";
 
-    if (missing && !is_loopback(&settings->listen))
+    if (missing && !listen_address_is_loopback(&settings->listen))
         return log_error(-EINVAL, "refusing to listen on %s, which is not loopback: set %s in [access]",
                          listen_address_format(&settings->listen, address), missing);
     /* A proxy's requests come over loopback, and it need not say that it is one. */

@@ -5,19 +5,13 @@
  * whole. */
 
 #include <limits.h>
-#include <netinet/in.h>
 
+#include "base/address.h"
 #include "base/secret.h"
 #include "collector/store/upkeep.h"
 
 #define DEFAULT_CONFIG_PATH "/etc/flashlamp/collector.conf"
 #define PATH_PREFIX_BYTES 128
-
-union listen_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
 
 struct settings {
     union listen_address listen;
@@ -49,8 +43,3 @@ int settings_load(int argc, char **argv, struct settings *ret);
 
 /* Refuses, and logs, settings that would leave the collector open to others by accident. */
 int settings_check_exposure(const struct settings *settings);
-
-#define ADDRESS_TEXT_BYTES (INET6_ADDRSTRLEN + sizeof("[]:65535"))
-
-/* Returns `out`. */
-const char *listen_address_format(const union listen_address *address, char out[ADDRESS_TEXT_BYTES]);

@@ -26,7 +26,7 @@ static void describe(const struct settings *settings) {
 int command_agent(int argc, char **argv) {
     CLEANUP(settings_freep) struct settings *settings = NULL;
 
-    if (settings_load(argc, argv, &settings) < 0)
+    if (settings_gather(argc, argv, &settings) < 0)
         return EXIT_USAGE;
     if (!settings) /* --help */
         return EXIT_SUCCESS;

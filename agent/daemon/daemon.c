@@ -112,7 +112,7 @@ static int switch_settings(struct daemon *daemon, struct settings *next, struct 
 static int reload(struct daemon *daemon) {
     CLEANUP(settings_freep) struct settings *next = NULL;
     struct error error = {0};
-    int r = settings_load(daemon->argc, daemon->argv, &next);
+    int r = settings_gather(daemon->argc, daemon->argv, &next);
 
     if (r < 0)
         return r;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/listener.h"
 
-#include <arpa/inet.h>
 #include <microhttpd.h>
 #include <openssl/crypto.h>
 #include <poll.h>
@@ -20,12 +19,6 @@
 #define MAX_PROFILES 4 /* at once */
 #define MAX_PROFILE_SECONDS 600
 #define DEFAULT_PROFILE_SECONDS "30"
-
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
 
 struct listener {
     const struct agent_parts *parts;
@@ -46,42 +39,18 @@ struct reply {
 #define REFUSE(reply, status, format, ...) \
     (buffer_clear(&(reply)->body), buffer_printf(&(reply)->body, format "\n", ##__VA_ARGS__), (status))
 
-static int parse_address(const char *text, union socket_address *ret) {
-    struct address address;
-
-    if (address_split(text, &address) < 0)
-        return -EINVAL;
-    *ret = (union socket_address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address.port)}};
-    if (inet_pton(AF_INET6, address.host, &ret->v6.sin6_addr) == 1)
-        return 0;
-    ret->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(address.port)};
-    return inet_pton(AF_INET, streq(address.host, "localhost") ? "127.0.0.1" : address.host,
-                     &ret->v4.sin_addr) == 1
-               ? 0
-               : -EINVAL;
-}
-
 int flag_listen_address(const char *value, void *field, struct error *error) {
-    union socket_address address;
+    int r = listen_address_parse(value, &(union listen_address){0}, error);
 
-    if (parse_address(value, &address) < 0)
-        return error_set(error, -EINVAL,
-                         "expected an IP address and a port, such as " LISTENER_DEFAULT_ADDRESS);
-    *(const char **)field = value;
-    return 0;
-}
-
-static bool is_loopback(const union socket_address *address) {
-    return address->any.sa_family == AF_INET ? ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
-                                             : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return r < 0 ? r : config_string(value, field, error);
 }
 
 int listener_check(const struct listener_options *options, struct error *error) {
-    union socket_address address;
+    union listen_address address;
 
     if (!options->address || options->token.text[0] || options->is_public)
         return 0;
-    if (parse_address(options->address, &address) < 0 || !is_loopback(&address))
+    if (listen_address_parse(options->address, &address, NULL) < 0 || !listen_address_is_loopback(&address))
         return error_set(
             error, -EINVAL,
             "%s would show profiles to other hosts; under [listen], set token_file, or public = yes",
@@ -230,10 +199,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 }
 
 /* Ours rather than the library's, to say why it fails and which port it got. */
-static int open_socket(const char *text, uint16_t *ret_port) {
-    union socket_address address;
+static int open_socket(const char *text, char ret_bound[ADDRESS_TEXT_BYTES]) {
+    union listen_address address;
     socklen_t size = sizeof(address);
-    int r = parse_address(text, &address);
+    int r = listen_address_parse(text, &address, NULL);
     AUTO_CLOSE int fd = -EBADF;
 
     if (r < 0)
@@ -243,14 +212,14 @@ static int open_socket(const char *text, uint16_t *ret_port) {
         bind(fd, &address.any, size) < 0 || listen(fd, MAX_CONNECTIONS) < 0 ||
         getsockname(fd, &address.any, &size) < 0)
         return -errno;
-    *ret_port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+    listen_address_format(&address, ret_bound);
     return TAKE_FD(fd);
 }
 
 int listener_new(const struct listener_options *options, const struct agent_parts *parts,
                  struct listener **ret, struct error *error) {
     CLEANUP(listener_freep) struct listener *listener = malloc(sizeof(*listener));
-    uint16_t port = 0;
+    char bound[ADDRESS_TEXT_BYTES];
     int fd;
 
     if (!listener)
@@ -259,7 +228,7 @@ int listener_new(const struct listener_options *options, const struct agent_part
                                   .stop_fd = eventfd(0, EFD_CLOEXEC),
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .token = options->token};
-    fd = listener->stop_fd < 0 ? -errno : open_socket(options->address, &port);
+    fd = listener->stop_fd < 0 ? -errno : open_socket(options->address, bound);
     if (fd < 0)
         return error_set(error, fd, "cannot listen on %s: %s", options->address, strerror(-fd));
 
@@ -271,8 +240,7 @@ int listener_new(const struct listener_options *options, const struct agent_part
     if (!listener->server)
         return error_set(error, -EIO, "cannot start the HTTP server on %s", options->address);
 
-    log_info("listening on http://%.*s:%u/", (int)(strrchr(options->address, ':') - options->address),
-             options->address, port);
+    log_info("listening on http://%s/", bound);
     *ret = TAKE_PTR(listener);
     return 0;
 }

@@ -230,7 +230,7 @@ static int apply_file(struct settings *settings, const char *named_path, struct 
     return r;
 }
 
-int settings_load(int argc, char **argv, struct settings **ret) {
+int settings_gather(int argc, char **argv, struct settings **ret) {
     CLEANUP(settings_freep) struct settings *flags_alone = NULL, *settings = NULL;
     struct error error = {0};
     int r;

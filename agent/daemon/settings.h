@@ -39,4 +39,4 @@ int settings_complete(struct settings *settings, struct error *error);
 
 /* All of the above, from a command line that must outlast the result. Logs its failures, and returns 0 with
  * NULL after --help. */
-int settings_load(int argc, char **argv, struct settings **ret);
+int settings_gather(int argc, char **argv, struct settings **ret);

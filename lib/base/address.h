@@ -2,7 +2,12 @@
 #pragma once
 
 #include <netdb.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "base/error.h"
+
+#define ADDRESS_TEXT_BYTES (INET6_ADDRSTRLEN + sizeof("[]:65535"))
 
 struct address {
     char host[NI_MAXHOST];
@@ -11,3 +16,16 @@ struct address {
 
 /* "HOST:PORT" or "[IPV6]:PORT". Returns 0 or -EINVAL. */
 int address_split(const char *text, struct address *ret);
+
+union listen_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* Fills a `union listen_address`, as the parser of a flag or key. No name is looked up. */
+int listen_address_parse(const char *value, void *field, struct error *error);
+
+/* Returns `out`. */
+const char *listen_address_format(const union listen_address *address, char out[ADDRESS_TEXT_BYTES]);
+bool listen_address_is_loopback(const union listen_address *address);
