@@ -7,7 +7,8 @@ import ssl
 
 import pytest
 
-from support.agent import NAP, WORK, ListeningAgent, Sink, Site, read_push
+from support.agent import NAP, WORK, ListeningAgent, Sink, Site, read_push, spool_large_window
+from support.envelope import PERIOD_NS
 from support.flashlamp import Agent
 from support.pprof import Profile
 from support.process import free_port, wait_for
@@ -95,6 +96,16 @@ def test_pyroscope_gets_each_part_once_and_no_series_for_a_request(lab, site):
     labels = [sample.labels for push in pushes for sample in push.profile.samples]
     assert not any({"request_id", "pool", "php_version"} & set(each) for each in labels)
     assert len({frozenset({**each, "span_id": ""}.items()) for each in labels}) <= 3
+
+
+def test_pyroscope_gets_a_large_window_in_parts_by_service(lab, site):
+    sink = Sink(lab)
+    agent = ListeningAgent(lab, pid=site.fpm.pid, config=f"[pyroscope]\nurl = {sink.url}",
+                           state_dir=spool_large_window(lab, "pyroscope", shop=16_001, blog=5))
+    agent.wait_for_destination("pyroscope", lambda metrics: metrics["delivered_windows"] > 0)
+    assert [(push.labels["service_name"], push.profile.total() // PERIOD_NS)
+            for push in map(read_push, sink.posts) if push.labels["__name__"] == "wall"][:3] == [
+        ("blog", 5), ("shop", 16_000), ("shop", 1)]
 
 
 def make_certificate(lab, name, issuer=None):

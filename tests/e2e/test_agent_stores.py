@@ -9,7 +9,8 @@ import urllib.parse
 
 import pytest
 
-from support.agent import NAP, WORK, ListeningAgent, Site
+from support.agent import NAP, WORK, ListeningAgent, Site, spool_large_window
+from support.envelope import PERIOD_NS
 from support.http import HttpServer
 from support.pprof import Profile
 from support.process import free_port
@@ -88,6 +89,14 @@ def test_pyroscope(lab):
 
     assert 2 <= len(pyroscope.query("Series")["labelsSet"]) <= 8
     assert not pyroscope.query("Series", tenant="team-b")
+
+
+def test_pyroscope_takes_a_window_past_its_limits(lab):
+    pyroscope = Pyroscope(lab)
+    agent = ListeningAgent(lab, config=f"[pyroscope]\nurl = {pyroscope.url}\ntenant = team-a",
+                           state_dir=spool_large_window(lab, "pyroscope", shop=100_000))
+    agent.wait_for_destination("pyroscope", lambda metrics: metrics["delivered_windows"] == 1)
+    assert pyroscope.flame_graph(CPU)[1] == pyroscope.flame_graph(WALL)[1] == 100_000 * PERIOD_NS
 
 
 class Parca(HttpServer):

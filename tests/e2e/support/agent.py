@@ -8,10 +8,12 @@ import re
 import signal
 import struct
 import threading
+import time
 
 import pytest
 
 from . import fastcgi
+from .envelope import Window
 from .flashlamp import Agent
 from .http import HttpServer
 from .php import Fpm
@@ -106,6 +108,16 @@ class ListeningAgent(Agent, HttpServer):
         self.config.write_text(config)
         self.process.send_signal(signal.SIGHUP)
         return not self.process.wait_for_log(verdict, count + 1)[1]
+
+
+def spool_large_window(lab, destination, **services):
+    """A state folder whose spool holds one window, with that many one-tick samples for each service."""
+    window = Window(start=time.time() - 10)
+    for service, n_samples in services.items():
+        for number in range(n_samples):
+            window.sample(f"/index.php;outer{number // 200};inner{number % 200}", service=service)
+    lab.write(f"state/spool/{destination}/{time.time_ns():020}.aggregates.0.envelope", window.encode())
+    return lab.dir / "state"
 
 
 Post = collections.namedtuple("Post", "path headers body status")
