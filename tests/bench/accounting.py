@@ -86,5 +86,6 @@ def measure_agent(lab, collector, php_seconds, action, rate_hz=99, seconds=WINDO
     # A profiler that misses its samples is cheap for the wrong reason.
     if used * rate_hz >= 500:
         shipped = collector.profile(run=run).total() / 1e9
-        assert shipped > 0.85 * used, f"PHP used {used:.2f} s of CPU, but the collector has {shipped:.2f} s"
+        assert shipped > 0.85 * used, \
+            f"PHP used {used:.2f} s of CPU, but the collector has {shipped:.2f} s\n{agent.process.stderr}"
     return cost

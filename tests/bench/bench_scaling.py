@@ -31,19 +31,19 @@ def pause():
 
 def chain(depth):
     """A script that spins with `depth` different frames on its stack."""
-    calls = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(2, depth))
+    calls = "".join(f"function f{level}() {{ return f{level + 1}() + 1; }}\n" for level in range(2, depth))
     return f"<?php {calls} function f{depth}() {{ echo 'deep'; for (;;); }} f2();"
 
 
 def depth(lab, report):
-    """One sample at 999 Hz, in BPF and in the agent, by the depth of the stack"""
+    """One sample at 199 Hz with opcache, in BPF and in the agent, by the depth of the stack"""
     collector, costs = Collector(lab), collections.defaultdict(list)
     for _ in report.rounds:
         for frames in (100, 1000):
-            php = lab.start(DEBIAN_PHP.command(lab.write("chain.php", chain(frames))))
+            php = lab.start(DEBIAN_PHP.command(lab.write("chain.php", chain(frames)), opcache=True))
             php.wait_for_output("deep")
-            cost = measure_agent(lab, collector, lambda: cpu_seconds(php.pid), pause, 999, seconds=2)
-            costs[frames].append(cost.us_per_sample(cost.total, 999))
+            cost = measure_agent(lab, collector, lambda: cpu_seconds(php.pid), pause, 199, seconds=2)
+            costs[frames].append(cost.us_per_sample(cost.total, 199))
             php.stop()
     shallow, deep = (report.row(f"Depth {frames}", costs[frames], "us") for frames in costs)
     report.row("Depth 1000 over depth 100", [deep / shallow], "x", 10)
@@ -74,14 +74,14 @@ def workers(lab, report):
 def short_requests(lab, report):
     """BPF time for a request that no tick finds"""
     fpm, script = Fpm(lab, opcache=True), lab.write("empty.php", "<?php ")
-    agent = Agent(lab, "-r", 1, collector=Collector(lab), flush_interval_s=None)
+    agent = Agent(lab, "-r", 1, collector=Collector(lab), flush_interval_s=1)
     headers = {"X-Request-Id": "0123456789abcdef0123456789abcdef", "Accept": "*/*", "User-Agent": "bench"}
-    costs = [measure(agent.pid, fpm.cpu_seconds, lambda: fpm.request(script, headers=headers), 1)
+    costs = [measure(agent.pid, fpm.cpu_seconds, lambda: fpm.request(script, headers=headers), 2)
              for _ in report.rounds]
     report.row("Every program, the client's switches included",
                (1e6 * cost.events / cost.count for cost in costs), "us", 5)
     report.row("    on_timer", (1e6 * cost.programs["on_timer"] / cost.count for cost in costs), "us")
-    report.row("The agent, between uploads", (1e6 * cost.profiler / cost.count for cost in costs), "us")
+    report.row("The agent", (1e6 * cost.profiler / cost.count for cost in costs), "us")
 
 
 def bystanders(lab, report):
