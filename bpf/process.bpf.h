@@ -203,7 +203,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     if (settings.has_scope)
         bpf_task_storage_get(&scope, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-    const struct process_state *original = state_of(parent);
+    struct process_state *original = state_of(parent);
 
     /* A server that has loaded PHP as a library shows itself by forking its workers. */
     if (!original) {
@@ -216,16 +216,14 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
 
     if (!copy)
         return 0;
+    if (is_readable(parent, original))
+        engine_find_server(original);
+    copy->server = original->server;
     copy->pid = pid_of(child);
     copy->php = original->php;
     copy->opcache = original->opcache;
     copy->run_ns = original->run_ns;
     copy->is_request_copy = original->request.seen_ns != 0;
-
-    /* The server's name is a constant, on a page that the child may never fault in. */
-    copy->server = original->server;
-    if (copy->server == SERVER_UNKNOWN && copy->php.is_supported)
-        copy->server = engine_server(&copy->php);
     announce(child, copy, EVENT_FORKED);
 
     /* Apache loads its modules anew on a reload, perhaps at another address. */

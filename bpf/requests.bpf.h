@@ -59,7 +59,7 @@ static __always_inline bool passes_verification(struct task_struct *task, struct
                                                 enum phase phase) {
     if (process->is_verified)
         return true;
-    if (phase == PHASE_IDLE || engine_verify(process))
+    if (phase == PHASE_IDLE || !engine_find_server(process) || engine_verify(process))
         return process->is_verified;
 
     /* While a request ends, what we check is being torn down. */

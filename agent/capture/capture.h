@@ -63,6 +63,14 @@ struct capture_stats {
     uint64_t n_seen_unsupported;
 };
 
+static inline uint64_t capture_stats_lost(const struct capture_stats *stats) {
+    uint64_t n_lost = 0;
+
+    for (enum counter counter = COUNTER_FIRST_LOSS; counter <= COUNTER_LAST_LOSS; counter++)
+        n_lost += stats->counters[counter];
+    return n_lost;
+}
+
 struct busy_request {
     struct request_record record; /* its identity; the times are not up to date */
     uint64_t age_ns;

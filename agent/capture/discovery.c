@@ -108,7 +108,7 @@ static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const s
     hold_event(&held, &announcement.event, sizeof(announcement));
 
     if (process.php.is_supported)
-        process.server = (__u8)reader_server(discovery->reader, &memory, &process.php);
+        reader_find_server(discovery->reader, &memory, &process);
     if (may_read && process.php.is_supported && stat.state != 'R')
         reader_snapshot(discovery->reader, &memory,
                         &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},
@@ -130,13 +130,17 @@ static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const s
 /* Returns 1 if the kernel did not know the process, or had PHP at the wrong address. */
 static int attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found) {
     struct interpreter php = interpreter_of(&found->binary, found->load_bias);
+    struct memory memory = memory_of_process(pid);
     struct process_state known;
     int r = -EAGAIN;
 
     report_once(discovery, found);
     if (kernel_get_process(discovery->kernel, pidfd, &known) == 0) {
-        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0)
+        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0) {
+            if (known.php.is_supported)
+                reader_find_server(discovery->reader, &memory, &known);
             return 0;
+        }
         kernel_remove_process(discovery->kernel, pidfd);
     }
     for (int i = 0; i <= MAX_SNAPSHOT_TRIES && r == -EAGAIN; i++)
@@ -215,11 +219,9 @@ int discovery_scan(struct discovery *discovery) {
         return r;
     for (size_t i = 0; i < n_pids; i++) {
         AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
-        struct process_state known;
         struct php_process found;
 
         if (pidfd < 0 || !is_in_scope(discovery, pidfd) ||
-            kernel_get_process(discovery->kernel, pidfd, &known) == 0 ||
             php_finder_examine(discovery->finder, pids[i], &found) < 0 || found.binary.verdict == PHP_NOT_PHP)
             continue;
         if (found.is_executable) {

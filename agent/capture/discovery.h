@@ -15,7 +15,7 @@ int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink
 void discovery_free(struct discovery *discovery);
 DEFINE_CLEANUP(struct discovery *, discovery_free)
 
-/* Looks at every process that is not yet known. */
+/* Looks at every process. */
 int discovery_scan(struct discovery *discovery);
 
 /* True if the answer was a server that may have forked workers meanwhile, which only a scan will find. */

@@ -112,9 +112,9 @@ int reader_walk(struct reader *reader, const struct memory *memory, const struct
     return sink.take(sink.context, &walk->out.event, walk_stack(walk, process, leaf, 0));
 }
 
-enum server reader_server(struct reader *reader, const struct memory *memory, const struct interpreter *php) {
+void reader_find_server(struct reader *reader, const struct memory *memory, struct process_state *process) {
     enter(reader, memory, (struct sink){0});
-    return engine_server(php);
+    engine_find_server(process);
 }
 
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
@@ -131,7 +131,8 @@ int reader_snapshot(struct reader *reader, const struct memory *memory, const st
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
     phase = engine_phase(&process->php, &glance);
-    if (phase == PHASE_IDLE || !engine_verify(process) || head_read(head, process) < 0)
+    if (phase == PHASE_IDLE || !engine_find_server(process) || !engine_verify(process) ||
+        head_read(head, process) < 0)
         return 0;
 
     stamp.type = EVENT_REQUEST_BEGIN;

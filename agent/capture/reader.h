@@ -39,8 +39,8 @@ DEFINE_CLEANUP(struct reader *, reader_free)
 int reader_walk(struct reader *reader, const struct memory *memory, const struct process_state *process,
                 const struct event *stamp, uint64_t leaf, struct sink sink);
 
-/* Which server the process is. Its name may be on a page that the kernel programs cannot fault in. */
-enum server reader_server(struct reader *reader, const struct memory *memory, const struct interpreter *php);
+/* Sets process->server, if PHP has got that far. The read also maps the page for the kernel programs. */
+void reader_find_server(struct reader *reader, const struct memory *memory, struct process_state *process);
 
 /* If the process is inside a request, sends that request's beginning and, with settings->walk_waits, a wait
  * that starts at `now_ns`. Updates `process` to match. */

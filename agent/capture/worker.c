@@ -95,8 +95,8 @@ int worker_settle(struct worker *worker, struct ledger *ledger) {
 
     for (uint32_t i = 0; r >= 0 && i < n_ticks; i++)
         r = execution->seen_ns
-                ? execution_tick(execution, ledger, worker->early_stacks[i], execution->start_ns, 0)
-                : add_idle_tick(worker, ledger, worker->early_stacks[i]);
+                ? execution_tick(execution, ledger, worker->early_stack, execution->start_ns, 0)
+                : add_idle_tick(worker, ledger, worker->early_stack);
     return r;
 }
 
@@ -153,8 +153,9 @@ int worker_tick(struct worker *worker, struct ledger *ledger, const struct event
         return execution_tick(&worker->execution, ledger, stack, event->time_ns, event->flags);
     if (event->flags & EVENT_FAST) /* the one that found its request over */
         return 0;
-    if (!worker->is_starting || worker->n_early_ticks == MAX_EARLY_TICKS)
+    if (!worker->is_starting || (worker->n_early_ticks > 0 && stack != worker->early_stack))
         return add_idle_tick(worker, ledger, stack);
-    worker->early_stacks[worker->n_early_ticks++] = stack;
+    worker->early_stack = stack;
+    worker->n_early_ticks++;
     return 0;
 }

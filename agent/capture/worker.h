@@ -5,8 +5,6 @@
 
 #include "capture/execution.h"
 
-#define MAX_EARLY_TICKS 64
-
 struct worker {
     uint32_t pid;
     uint32_t forked_from; /* the PHP process that it is a copy of, or 0 */
@@ -22,7 +20,7 @@ struct worker {
     /* A CLI run includes PHP's start-up, but only then do we learn that it is one. */
     bool is_starting;
     uint32_t n_early_ticks;
-    uint32_t early_stacks[MAX_EARLY_TICKS];
+    uint32_t early_stack; /* all have the same: [engine] */
 
     struct execution execution;
 };

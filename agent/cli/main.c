@@ -15,6 +15,8 @@ static const struct command {
     {"record", command_record, "Profile the host, a process tree or a command, into a file"},
     {"agent", command_agent, "Profile for good, and send to a collector, Pyroscope, Parca or Arc Lamp"},
     {"request", command_request, "Send a request, and show where it spent its time"},
+    {"top", command_top, "Watch functions, endpoints and requests in flight"},
+    {"dump", command_dump, "Print what each busy PHP process is doing now"},
     {"report", command_report, "Merge, filter, compare and convert saved profiles"},
     {"check", command_check, "Say what can be profiled here, and the fix for what cannot"},
 };

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/output.h"
@@ -139,14 +140,11 @@ static void report(const struct recording *recording, const struct output *outpu
 #define COUNTER_HELP(id, name, help) help,
     static const char *const help[N_COUNTERS] = {COUNTERS(COUNTER_HELP)};
     const uint64_t *counters = stats->counters;
-    uint64_t n_lost = 0;
 
-    for (enum counter counter = COUNTER_FIRST_LOSS; counter <= COUNTER_LAST_LOSS; counter++)
-        n_lost += counters[counter];
     log_info("wrote %s: %" PRIu64 " samples of %" PRIu64 " request%s in %.1f s, %" PRIu64 " lost",
-             output->path, counters[COUNTER_SAMPLES_DELIVERED], counters[COUNTER_REQUESTS],
-             counters[COUNTER_REQUESTS] == 1 ? "" : "s",
-             (double)profile_times(recording->profile)->duration_ns / NS_PER_SEC, n_lost);
+             streq(output->path, "-") ? "a summary" : output->path, counters[COUNTER_SAMPLES_DELIVERED],
+             counters[COUNTER_REQUESTS], counters[COUNTER_REQUESTS] == 1 ? "" : "s",
+             (double)profile_times(recording->profile)->duration_ns / NS_PER_SEC, capture_stats_lost(stats));
 
     for (enum counter counter = COUNTER_FIRST_LOSS; counter <= COUNTER_EVENTS_DROPPED; counter++)
         if (counters[counter] > 0)

@@ -63,6 +63,14 @@ INLINE enum server engine_server(const struct interpreter *php) {
                                                               : SERVER_OTHER; /* apache2handler */
 }
 
+/* The name lies in the executable, on a page that a fork does not inherit and may never touch. So it is read
+ * as early as possible, and remembered. */
+SUBPROGRAM int engine_find_server(struct process_state *process) {
+    if (process && process->server == SERVER_UNKNOWN)
+        process->server = engine_server(&process->php);
+    return process && process->server != SERVER_UNKNOWN;
+}
+
 /* Holds the layout against a process that is inside a request. Nothing else is believed until this passes. */
 SUBPROGRAM int engine_verify(struct process_state *process) {
     if (!process)
@@ -73,10 +81,7 @@ SUBPROGRAM int engine_verify(struct process_state *process) {
     __u64 stack_end = read_u64(globals + layout->eg_vm_stack_end);
     __u32 table_type = read_u32(read_u64(globals + layout->eg_function_table) + ZEND_GC_TYPE_INFO);
 
-    if (process->server == SERVER_UNKNOWN)
-        process->server = engine_server(&process->php);
-    process->is_verified = process->server != SERVER_UNKNOWN &&
-                           (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
+    process->is_verified = (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
                            read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
     return process->is_verified;
 }

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""The profile against what a script measures of itself."""
+import json
+
+import pytest
+
+from support.flashlamp import Record, record_command
+from support.php import DEBIAN_PHP, Fpm
+from support.pprof import Profile
+from support.scripts import script, work_of
+
+PHASES = """
+function leaf($x) { return $x + 1; }
+function middle($x) { return leaf($x) + leaf($x); }
+function calls() { for ($i = 0; $i < 60000; $i++) { middle($i); } }
+function loop() { for ($i = 0, $x = 0; $i < 900000; $i++) { $x += $i & 3; } }
+function builtin() { static $text; $text = $text ?? str_repeat('x', 2000000); md5($text); }
+function descend($n) { if ($n) { descend($n - 1); } else { for ($i = 0; $i < 400000; $i++); } }
+function deep() { descend(147); }
+
+$spent = ['calls' => 0, 'loop' => 0, 'builtin' => 0, 'deep' => 0];
+while (array_sum($spent) < 4000) {
+    foreach ($spent as $phase => $_) {
+        $start = cpu_ms();
+        for ($round = 0; $round < 4; $round++) { $phase(); }
+        $spent[$phase] += cpu_ms() - $start;
+    }
+}
+echo json_encode($spent);
+"""
+
+CALLEES = {"calls": {"middle"}, "middle": {"leaf"}, "builtin": {"md5", "str_repeat"}, "deep": {"descend"},
+           "descend": {"descend"}, "cpu_ms": {"getrusage"}}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("opcache", [False, True], ids=["no_opcache", "opcache"])
+def test_shares_and_total_match_the_scripts_own_clock(lab, opcache):
+    path = script(lab, "phases.php", PHASES + "echo ' ', cpu_ms();")
+    process, output = record_command(lab, DEBIAN_PHP.command(path, opcache=opcache), "-r", "999")
+    spent_text, used_ms = process.stdout.split()
+    spent, profile = json.loads(spent_text), Profile(output)
+
+    sampled = {phase: profile.total(phase) for phase in spent}
+    for phase in spent:
+        assert sampled[phase] / sum(sampled.values()) == pytest.approx(spent[phase] / sum(spent.values()),
+                                                                       abs=0.02), phase
+    assert profile.total() / 1e6 == pytest.approx(float(used_ms), rel=0.05)
+
+    callees = {**CALLEES, str(path): {*spent, "cpu_ms", "array_sum", "json_encode"}}
+    for stack in profile.stacks():
+        assert stack == ("[engine]",) or stack[0] == str(path), stack
+        assert all(callee in callees.get(caller, ()) for caller, callee in zip(stack, stack[1:])), stack
+    assert max(map(len, profile.stacks("deep"))) == 150
+
+
+@pytest.mark.parametrize("opcache", [False, True], ids=["no_opcache", "opcache"])
+def test_a_stack_is_whole_to_the_limit_and_keeps_its_leaf_past_it(lab, opcache):
+    path = script(lab, "deep.php", """
+        function down($n, $leaf) { $n ? down($n - 1, $leaf) : $leaf(); }
+        function at_limit() { for ($i = 0; $i < 1e7; $i++); }
+        function past_limit() { for ($i = 0; $i < 1e7; $i++); }
+        down(1021, 'at_limit');
+        down(1022, 'past_limit');""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path, opcache=opcache), "-r", "499")
+    profile = Profile(output)
+
+    assert set(profile.stacks("at_limit")) == {(str(path), *["down"] * 1022, "at_limit")}
+    assert set(profile.stacks("past_limit")) == {("[truncated]", *["down"] * 1023, "past_limit")}
+    assert "Stacks deeper than the limit" in process.stderr
+
+
+def same_shape(name):
+    """Scripts made from names of one length differ in nothing else, so PHP puts them at the same addresses."""
+    return f"""
+        class Class_{name} {{ static function run() {{ work_{name}(); }} }}
+        function work_{name}() {{ $closure = function () {{ burn(8); }}; $closure(); }}
+        Class_{name}::run();"""
+
+
+def assert_only_names_of(profile, request_id, name, path):
+    allowed = {"[engine]", str(path), f"Class_{name}::run", f"work_{name}", f"{{closure:{path}(3)}}", "burn",
+               "cpu_ms", "getrusage"}
+    assert work_of(profile, request_id=request_id) == {name}
+    assert profile.functions(request_id=request_id) <= allowed
+
+
+def test_reused_addresses_never_give_another_scripts_names(lab):
+    paths = {name: script(lab, f"{name}.php", same_shape(name)) for name in ("aa", "bb")}
+    fpm = Fpm(lab)
+    record = Record(lab, "-r", "999", pid=fpm.pid)
+    for _ in range(20):
+        for name, path in paths.items():
+            fpm.request(path, headers={"X-Request-Id": name})
+
+    profile = record.profile()
+    for name, path in paths.items():
+        assert_only_names_of(profile, name, name, path)
+
+
+def test_names_follow_a_deploy_through_opcache_reset(lab):
+    reset = lab.write("reset.php", "<?php echo (int) opcache_reset();")
+    fpm = Fpm(lab, opcache=True, ini={"opcache.validate_timestamps": 0})
+    record = Record(lab, "-r", "999", pid=fpm.pid)
+    releases = [f"r{number}" for number in range(8)]
+    for name in releases:
+        path = script(lab, "app.php", same_shape(name))
+        for _ in range(4):
+            fpm.request(path, headers={"X-Request-Id": name})
+        assert fpm.request(reset).text == "1"
+
+    profile = record.profile()
+    for name in releases:
+        assert_only_names_of(profile, name, name, path)

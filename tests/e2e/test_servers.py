@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: MIT
+"""Every way of serving PHP, started before the profiler and after it."""
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import http
+from support.flashlamp import Record, record_command
+from support.php import DEBIAN_PHP, Cgi, Fpm
+from support.pprof import Profile
+from support.process import children_of, free_port, wait_for
+from support.scripts import busy_script, script, work_of
+from support.servers import Apache
+
+POOLS = {
+    "static": {},
+    "dynamic": {"pm": "dynamic", "pm.start_servers": 1, "pm.min_spare_servers": 1, "pm.max_spare_servers": 1},
+    "ondemand": {"pm": "ondemand"},
+    "one_request_each": {"pm.max_requests": 1},
+}
+
+
+def need(binary, php, what):
+    if not binary:
+        pytest.skip(f"this build of {php} has no {what}")
+
+
+def fastcgi_client(server):
+    return lambda path, request_id: server.request(path, headers={"X-Request-Id": request_id})
+
+
+def http_client(port):
+    return lambda path, request_id: http.request(port, f"/{path.name}", {"x-REQUEST-id": request_id})
+
+
+def start_fpm(lab, php, pool=None):
+    need(php.fpm, php, "FPM")
+    return fastcgi_client(Fpm(lab, php, workers=2, pool=pool, opcache=True))
+
+
+def start_cgi(lab, php, workers):
+    need(php.cgi, php, "php-cgi")
+    return fastcgi_client(Cgi(lab, php, workers=workers))
+
+
+def start_apache(lab, php):
+    need(php.apache_module, php, "Apache module")
+    return http_client(Apache(lab, lab.dir, php, opcache=True).port)
+
+
+def start_builtin(lab, php):
+    port = free_port()
+    lab.start(php.command("-S", f"127.0.0.1:{port}", "-t", lab.dir)).wait_for_listener(port)
+    return http_client(port)
+
+
+SERVERS = {
+    **{f"fpm_{name}": lambda lab, php, pool=pool: start_fpm(lab, php, pool) for name, pool in POOLS.items()},
+    "cgi_alone": lambda lab, php: start_cgi(lab, php, 0),
+    "cgi_children": lambda lab, php: start_cgi(lab, php, 2),
+    "apache": start_apache,
+    "builtin": start_builtin,
+}
+
+
+def assert_each_id_has_its_work(profile, ids):
+    for request_id in ids:
+        assert work_of(profile, request_id=request_id) == {request_id[:2]}, request_id
+    assert {sample.labels.get("request_id") for sample in profile.select("burn")} == set(ids)
+
+
+@pytest.mark.parametrize("is_early", [True, False], ids=["php_first", "profiler_first"])
+@pytest.mark.parametrize("server", SERVERS)
+def test_every_request_has_its_id_from_the_first(lab, php, server, is_early):
+    paths = {name: busy_script(lab, name, 30) for name in ("aa", "bb")}
+    request = SERVERS[server](lab, php) if is_early else None
+    record = Record(lab, "-r", "999")
+    request = request or SERVERS[server](lab, php)
+
+    ids = [f"{name}-{i}" for i in range(2) for name in paths]
+    for request_id in ids:
+        assert request(paths[request_id[:2]], request_id).status == 200
+
+    profile = record.profile()
+    assert_each_id_has_its_work(profile, ids)
+    assert profile.select("work_aa")[0].labels.items() >= {"entry": "aa.php", "endpoint": "/aa.php",
+                                                           "method": "GET"}.items()
+
+
+def test_plain_cgi_has_its_request_in_the_environment(lab, php):
+    need(php.cgi, php, "php-cgi")
+    path = busy_script(lab, "form")
+    _, output = record_command(lab, [php.cgi, *php.options()], "-r", "999", env={
+        "GATEWAY_INTERFACE": "CGI/1.1", "REDIRECT_STATUS": "200", "SCRIPT_FILENAME": str(path),
+        "REQUEST_METHOD": "GET", "REQUEST_URI": "/form", "HTTP_X_REQUEST_ID": "cgi-1"})
+    assert work_of(Profile(output), request_id="cgi-1", endpoint="/form", entry="form.php") == {"form"}
+
+
+def test_apache_gives_its_unique_id_and_the_url_before_rewriting(lab):
+    script(lab, "index.php", "function work_index() { burn(20); } work_index(); echo $_SERVER['UNIQUE_ID'];")
+    apache = Apache(lab, lab.dir, modules=("unique_id", "rewrite"), config=f"""
+        <Directory {lab.dir}>
+            RewriteEngine on
+            RewriteRule ^shop/ index.php [L]
+        </Directory>""")
+    record = Record(lab, "-r", "999", pid=apache.pid)
+    unique_id = apache.request("/shop/cart", {"Host": "shop.example.org"}).text
+
+    assert work_of(record.profile(), request_id=unique_id, endpoint="/shop/cart", entry="index.php",
+                   vhost="shop.example.org") == {"index"}
+
+
+def test_apache_is_followed_through_a_graceful_restart(lab):
+    path = busy_script(lab, "aa", 30)
+    apache = Apache(lab, lab.dir, opcache=True)
+    record = Record(lab, "-r", "999", pid=apache.pid)
+    ids = [f"aa-{i}" for i in range(3)]
+    for count, request_id in enumerate(ids, 2):
+        old = set(children_of(apache.pid))
+        apache.process.send_signal(signal.SIGUSR1)
+        apache.process.wait_for_log("resuming normal operations", count)
+        wait_for(lambda: not old & set(children_of(apache.pid)), "the old workers to go")
+        http_client(apache.port)(path, request_id)
+
+    assert_each_id_has_its_work(record.profile(), ids)
+
+
+def has_moved_its_code(pid):
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return any(line.split()[1] == "r-xp" and line.split()[5:] in ([], ["/anon_hugepage", "(deleted)"])
+               for line in maps)
+
+
+def test_twenty_starts_and_reloads_on_huge_pages_lose_no_worker_and_no_id(lab):
+    path = busy_script(lab, "aa", 10)
+    record = Record(lab, "-r", "999")
+    ids, n_moved = [], 0
+    while len(ids) < 40 or n_moved < 20:  # PHP moves its code only if a whole huge page happens to fit in it
+        assert len(ids) < 400, "PHP hardly ever moved its code"
+        fpm = Fpm(lab, DEBIAN_PHP, workers=2, opcache=True, ini={"opcache.huge_code_pages": 1})
+        for stage in ("started", "reloaded"):
+            if stage == "reloaded":
+                fpm.reload()
+            n_moved += has_moved_its_code(fpm.pid)
+            ids.append(f"aa-{len(ids)}")
+            assert fastcgi_client(fpm)(path, ids[-1]).status == 200
+        assert "exited on signal" not in fpm.log and "exited with code" not in fpm.log
+        fpm.process.stop()
+
+    assert_each_id_has_its_work(record.profile(), ids)
