@@ -45,6 +45,7 @@ struct inputs {
     struct profile *base; /* NULL unless comparing */
     const char *with_counts;
     const char *with_times;
+    const char *with_period; /* that of --period */
     const char *with_wall;
     const char *without_cpu;
     const char *without_wall;
@@ -173,6 +174,7 @@ static int add_file(const struct settings *settings, const char *path, struct in
 
     note_first(profile_times(profile)->counts_only ? &inputs->with_counts : &inputs->with_times,
                !is_empty(profile), path);
+    note_first(&inputs->with_period, profile_times(profile)->period_ns == settings->period_ns, path);
     note_first(&inputs->with_wall, clocks.has_wall, path);
     note_first(&inputs->without_cpu, clocks.has_wall && !clocks.has_cpu, path);
     note_first(&inputs->without_wall, clocks.has_cpu && !clocks.has_wall, path);
@@ -238,6 +240,9 @@ static int read_inputs(struct settings *settings, const char *const *paths, stru
     if (r < 0)
         return r;
 
+    if (settings->period_ns > 0 && !inputs->with_period)
+        log_warning(
+            "--period changed nothing: a .folded file is in microseconds; rename it to .log if it has counts");
     if (is_filtered && is_empty(inputs->profile) && (!inputs->base || is_empty(inputs->base)))
         return log_error(-ENODATA,
                          "no sample matches; labels must be equal, and --function minds letter case");

@@ -6,8 +6,7 @@
 
 #include "base/buffer.h"
 
-#define GZIP_FAST 1
-#define GZIP_SMALL 6
+#define GZIP_FAST 1 /* a level, as in gzip(1) */
 
 bool gzip_is(const void *data, size_t size);
 

@@ -15,9 +15,6 @@
 /* Sorted lines, in microseconds. */
 int folded_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);
 
-/* Appends one frame's name with its spaces and semicolons escaped. */
-int folded_add_name(struct buffer *out, const char *name);
-
 /* The two halves of a line. */
 int folded_add_path(struct buffer *out, const struct profile *profile, const struct path *path);
 uint64_t folded_weight(uint64_t time_ns);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "profile/folded.h"
 #include "profile/format.h"
 
-int folded_add_name(struct buffer *out, const char *name) {
+static int add_name(struct buffer *out, const char *name) {
     if (!*name)
         return buffer_add_string(out, FRAME_UNKNOWN);
 
@@ -23,12 +23,12 @@ int folded_add_name(struct buffer *out, const char *name) {
 
 int folded_add_path(struct buffer *out, const struct profile *profile, const struct path *path) {
     if (path->n_functions == 0)
-        return folded_add_name(out, "");
+        return add_name(out, "");
 
     for (size_t i = 0; i < path->n_functions; i++) {
         if (i > 0)
             buffer_add(out, ";", 1);
-        folded_add_name(out, profile_function_name(profile, path->functions[i]));
+        add_name(out, profile_function_name(profile, path->functions[i]));
         if (out->size > FORMAT_MAX_BYTES)
             return -EFBIG;
     }

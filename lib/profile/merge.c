@@ -144,7 +144,7 @@ static int reshape_stack(struct merger *merger, uint32_t stack) {
         if (function < 0)
             return function;
         if (function != LEFT_OUT)
-            merger->frames[n_kept++] = (struct frame){function, filter->drop_lines ? 0 : frames[i].line};
+            merger->frames[n_kept++] = (struct frame){function, frames[i].line};
     }
 
     for (size_t i = 0; filter->reverse && i < n_kept / 2; i++) {
@@ -156,7 +156,7 @@ static int reshape_stack(struct merger *merger, uint32_t stack) {
     return profile_intern_stack(merger->to, merger->frames, n_kept);
 }
 
-bool filter_matches_labels(const struct filter *filter, const struct profile *profile, uint32_t labels) {
+static bool matches_labels(const struct filter *filter, const struct profile *profile, uint32_t labels) {
     const char *matched_key = NULL;
 
     for (size_t i = 0; i < filter->n_labels; i++) {
@@ -182,7 +182,7 @@ static int reshape_labels(struct merger *merger, uint32_t id) {
     size_t n;
     const struct label *labels = profile_labels(merger->from, id, &n);
 
-    if (!filter_matches_labels(filter, merger->from, id))
+    if (!matches_labels(filter, merger->from, id))
         return LEFT_OUT;
     if (filter->drop_labels)
         return 0;
@@ -233,9 +233,7 @@ static struct profile_times widen(struct profile_times a, struct profile_times b
     return a;
 }
 
-static int merger_start(struct merger *merger, struct profile *to, const struct profile *from,
-                        const struct filter *filter) {
-    static const struct filter pass_all;
+static int merge_times(struct profile *to, const struct profile *from) {
     struct profile_times times = widen(*profile_times(to), *profile_times(from));
     size_t n_held, n_added;
 
@@ -245,41 +243,20 @@ static int merger_start(struct merger *merger, struct profile *to, const struct 
         return -EDOM;
     times.counts_only = profile_times(n_held > 0 ? to : from)->counts_only;
     profile_set_times(to, times);
-
-    *merger = (struct merger){to, from, filter ? filter : &pass_all};
-    return profile_copier_new(to, from, &merger->copier);
-}
-
-static int merge_samples(struct profile *to, const struct profile *from, const uint32_t *request,
-                         const struct filter *filter) {
-    CLEANUP(merger_done) struct merger merger = {0};
-    size_t n;
-    const struct sample *samples = profile_samples(from, &n);
-    int r = merger_start(&merger, to, from, filter);
-
-    for (size_t i = 0; r >= 0 && i < n; i++)
-        if (!request || samples[i].request == *request)
-            r = merge_sample(&merger, &samples[i]);
-    return r;
+    return 0;
 }
 
 int profile_merge(struct profile *to, const struct profile *from, const struct filter *filter) {
-    return merge_samples(to, from, NULL, filter);
-}
+    static const struct filter pass_all;
+    CLEANUP(merger_done) struct merger merger = {to, from, filter ? filter : &pass_all};
+    size_t n;
+    const struct sample *samples = profile_samples(from, &n);
+    int r = merge_times(to, from);
 
-int profile_merge_request(struct profile *to, const struct profile *from, uint32_t request,
-                          const struct filter *filter) {
-    return merge_samples(to, from, &request, filter);
-}
-
-int profile_merge_timeline(struct profile *to, const struct profile *from,
-                           const struct request_record *record, const struct filter *filter) {
-    CLEANUP(merger_done) struct merger merger = {0};
-    int r = merger_start(&merger, to, from, filter);
-
-    for (size_t i = 0; r >= 0 && i < record->n_spans; i++)
-        r = merge_sample(
-            &merger, &(struct sample){record->spans[i].stack, record->labels, 0, record->spans[i].weight});
+    if (r >= 0)
+        r = profile_copier_new(to, from, &merger.copier);
+    for (size_t i = 0; r >= 0 && i < n; i++)
+        r = merge_sample(&merger, &samples[i]);
     return r;
 }
 

@@ -3,7 +3,7 @@
 
 /* Adding one profile to another, whole or in part. */
 
-#include "profile/window.h"
+#include "profile/profile.h"
 
 struct label_match {
     const char *key;
@@ -26,8 +26,7 @@ struct filter {
 
     const char *const *drop_keys; /* labels to leave out */
     bool drop_labels;             /* all of them */
-    bool drop_lines;
-    bool reverse; /* the leaf becomes the root */
+    bool reverse;                 /* the leaf becomes the root */
 };
 
 /* Adds the samples that pass, with no tie to a request record, and widens the times of `to` to cover both.
@@ -35,16 +34,5 @@ struct filter {
  * hold a part. */
 int profile_merge(struct profile *to, const struct profile *from, const struct filter *filter);
 
-/* The same, but only for the samples whose `request` field is `request`. */
-int profile_merge_request(struct profile *to, const struct profile *from, uint32_t request,
-                          const struct filter *filter);
-
-/* The same for a kept request's timeline, as samples with its labels. `from` is its window's profile. */
-int profile_merge_timeline(struct profile *to, const struct profile *from,
-                           const struct request_record *record, const struct filter *filter);
-
 /* A copy whose times are `factor` times as long. Its counts are the same. */
 int profile_scale(const struct profile *profile, double factor, struct profile **ret);
-
-/* True if a label set passes the filter's `labels`. */
-bool filter_matches_labels(const struct filter *filter, const struct profile *profile, uint32_t labels);

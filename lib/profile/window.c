@@ -127,9 +127,6 @@ static int reduce_tally(struct reduction *reduction, struct request_tally tally)
     struct window *to = reduction->to;
     int labels, index;
 
-    if (reduction->detail == WINDOW_KEPT_ONLY)
-        return 0;
-
     labels = anonymous_labels(reduction, tally.labels);
     if (labels < 0)
         return labels;
@@ -148,8 +145,7 @@ static int reduce_tally(struct reduction *reduction, struct request_tally tally)
 static int reduce_request(struct reduction *reduction, uint32_t index) {
     const struct request_record *record = &reduction->from->requests[index];
 
-    if (reduction->detail == WINDOW_ALL ||
-        (reduction->detail != WINDOW_AGGREGATES && request_is_kept(record)))
+    if (reduction->detail == WINDOW_ALL || (reduction->detail == WINDOW_KEPT && request_is_kept(record)))
         return memo_set(&reduction->requests, index,
                         window_copy_request(reduction->to, reduction->copier, record));
     if (record->flags & REQUEST_FINAL)
@@ -160,9 +156,6 @@ static int reduce_request(struct reduction *reduction, uint32_t index) {
 static int reduce_sample(struct reduction *reduction, const struct sample *sample) {
     int request = sample->request > 0 ? memo_get(&reduction->requests, sample->request - 1) : -ENOENT;
     int stack, labels;
-
-    if (request < 0 && reduction->detail == WINDOW_KEPT_ONLY)
-        return 0;
 
     stack = profile_copy_stack(reduction->copier, sample->stack);
     if (stack < 0)

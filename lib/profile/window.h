@@ -97,8 +97,7 @@ enum window_detail {
     WINDOW_ALL,        /* every request */
     WINDOW_KEPT,       /* kept requests as they are; the others as aggregates */
     WINDOW_AGGREGATES, /* every sample, with no request_id; tallies in place of records */
-    WINDOW_KEPT_ONLY,  /* kept requests and their own samples, and nothing else */
 };
 
-/* A new window with that much of this one. All but WINDOW_KEPT_ONLY keep the total weight. */
+/* A new window with that much of this one. Its total weight is the same. */
 int window_reduce(const struct window *window, enum window_detail detail, struct window **ret);

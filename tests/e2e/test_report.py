@@ -104,6 +104,7 @@ def test_counts_become_time_only_with_a_period(report, lab):
         assert refused.returncode == 1 and "--period SECONDS" in refused.stderr
         merged = report.folded("--period", "60", "--strip-prefix", "/srv/*", name, "times.folded")
         assert "index.php;Page::show 62000000" in merged
+    assert "--period changed nothing" in report("--period", "60", "-o", "-", "times.folded").stderr
 
 
 def test_differences(report, lab):

@@ -188,7 +188,7 @@ static int gzip_there_and_back(void *unused) {
     int r = gzip_compress("first ", 6, GZIP_FAST, &packed);
 
     if (r >= 0)
-        r = gzip_compress("second", 6, GZIP_SMALL, &packed);
+        r = gzip_compress("second", 6, GZIP_FAST, &packed);
     if (r >= 0)
         r = gzip_decompress(packed.data, packed.size, 12, &unpacked);
     if (r >= 0)

@@ -158,28 +158,19 @@ static void merging_widens_times_and_drops_labels(void **state) {
     assert_int_equal(profile_merge(to, from, NULL), -EDOM);
 }
 
-static void requests_one_by_one_make_the_whole(void **state) {
+static void the_parts_of_a_profile_make_the_whole(void **state) {
+    static const struct label_match parts[] = {
+        {"endpoint", ""}, {"endpoint", "/e0"}, {"endpoint", "/e1"}, {"endpoint", "/e2"}};
+
     for (uint64_t seed = 0; seed < 20; seed++) {
         CLEANUP(window_freep) struct window *window = random_window(seed, 60);
         CLEANUP(profile_freep) struct profile *sum = NULL;
 
         must(profile_new(&sum));
-        for (size_t request = 0; request <= window->n_requests; request++)
-            must(profile_merge_request(sum, window->profile, request, NULL));
+        for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+            must(profile_merge(sum, window->profile, &(struct filter){&parts[i], 1}));
         assert_same_time(sum, window->profile, PROFILE_CLOCK_WALL);
     }
-}
-
-static void a_timeline_merges_as_samples(void **state) {
-    CLEANUP(profile_freep) struct profile *from = NULL, *to = NULL;
-    struct span spans[3];
-
-    must(profile_new(&from));
-    must(profile_new(&to));
-    for (size_t i = 0; i < ARRAY_SIZE(spans); i++)
-        spans[i] = (struct span){i, stack_of(from, i == 1 ? "a;c" : "a;b"), TICKS(1)};
-    must(profile_merge_timeline(to, from, &(struct request_record){.spans = spans, .n_spans = 3}, NULL));
-    assert_folded(to, "a;b 20000\na;c 10000\n");
 }
 
 static uint64_t count_finished(const struct window *window) {
@@ -214,13 +205,11 @@ static void assert_reduction(const struct window *window, enum window_detail det
     /* An ID is on exactly the samples whose record has stayed. */
     samples = profile_samples(reduced->profile, &n_samples);
     for (size_t i = 0; i < n_samples; i++)
-        if (samples[i].request > 0 || detail == WINDOW_KEPT_ONLY)
+        if (samples[i].request > 0)
             assert_int_equal(samples[i].labels, reduced->requests[samples[i].request - 1].labels);
         else
             assert_null(profile_label_value(reduced->profile, samples[i].labels, LABEL_REQUEST_ID));
 
-    if (detail == WINDOW_KEPT_ONLY)
-        return;
     after = without_ids(reduced->profile);
     assert_same_time(before, after, PROFILE_CLOCK_CPU);
     assert_same_time(before, after, PROFILE_CLOCK_WALL);
@@ -236,7 +225,6 @@ static void reducing_keeps_time_and_the_number_of_requests(void **state) {
         assert_same_window(window, copy);
         assert_reduction(window, WINDOW_KEPT);
         assert_reduction(window, WINDOW_AGGREGATES);
-        assert_reduction(window, WINDOW_KEPT_ONLY);
     }
 }
 
@@ -277,8 +265,7 @@ int main(void) {
         cmocka_unit_test(filters_reshape_stacks),
         cmocka_unit_test(prefixes_are_stripped_by_whole_folders),
         cmocka_unit_test(merging_widens_times_and_drops_labels),
-        cmocka_unit_test(requests_one_by_one_make_the_whole),
-        cmocka_unit_test(a_timeline_merges_as_samples),
+        cmocka_unit_test(the_parts_of_a_profile_make_the_whole),
         cmocka_unit_test(reducing_keeps_time_and_the_number_of_requests),
         cmocka_unit_test(early_fragments_of_a_slow_request_are_kept),
         cmocka_unit_test(transforms_report_failed_allocations),
