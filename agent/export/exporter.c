@@ -7,7 +7,7 @@
 #include "base/thread.h"
 #include "export/spool.h"
 
-/* A cancelled attempt may have arrived all the same, and only our collector can tell a repeat. */
+/* A cancelled attempt may have arrived all the same, and not every destination can tell a repeat. */
 #define RELOAD_GRACE_NS (1 * NS_PER_SEC)
 #define EXIT_GRACE_NS (3 * NS_PER_SEC)
 

@@ -120,7 +120,6 @@ static int select_samples(const struct push *push, struct profile *to, const str
     const struct sample *samples = profile_samples(from, &n_samples);
     int r = label_sets ? profile_copier_new(to, from, &copier) : -ENOMEM;
 
-    profile_set_times(to, *profile_times(from));
     for (const struct sample *sample = samples; sample < samples + n_samples && r >= 0; sample++) {
         int *labels = &label_sets[sample->labels];
 
@@ -195,13 +194,22 @@ static enum outcome send_part(struct push *push, const struct buffer *pprof) {
     return OUTCOME_DELIVERED;
 }
 
+/* Of the profiles that share a series and a millisecond, a query keeps one and takes the rest for replicas.
+ * So each part gets a millisecond of its own, and the first is clear of a very short window just before. */
+static struct profile_times times_of_part(const struct window *window, size_t index) {
+    struct profile_times times = *profile_times(window->profile);
+
+    times.start_unix_ns += MIN(times.duration_ns / 2, NS_PER_MS) + index * NS_PER_MS;
+    return times;
+}
+
 static enum outcome send_profile(struct push *push) {
     CLEANUP(profile_freep) struct profile *profile = NULL;
     CLEANUP(buffer_done) struct buffer pprof = {0};
     struct pprof_options part = {.uncompressed = true, .time_only = true, .n_samples = MAX_SAMPLES_PER_PUSH};
     uint64_t max_bytes = push->options->pyroscope.max_push_bytes;
     enum outcome outcome = OUTCOME_DELIVERED;
-    size_t n_samples = 0;
+    size_t n_samples = 0, index = 0;
     int r = profile_new(&profile);
 
     if (r >= 0)
@@ -212,6 +220,7 @@ static enum outcome send_profile(struct push *push) {
     for (profile_samples(profile, &n_samples);
          part.first_sample < n_samples && outcome == OUTCOME_DELIVERED;) {
         part.n_samples = MIN(part.n_samples, n_samples - part.first_sample);
+        profile_set_times(profile, times_of_part(push->delivery->window, index));
         buffer_clear(&pprof);
         r = pprof_write_with(profile, push->clock, &part, &pprof);
         if (r < 0)
@@ -223,6 +232,7 @@ static enum outcome send_profile(struct push *push) {
         }
         outcome = send_part(push, &pprof);
         part.first_sample += part.n_samples;
+        index++;
         if (pprof.size < max_bytes / 2)
             part.n_samples = MIN(2 * part.n_samples, MAX_SAMPLES_PER_PUSH);
     }

@@ -103,9 +103,12 @@ def test_pyroscope_gets_a_large_window_in_parts_by_service(lab, site):
     agent = ListeningAgent(lab, pid=site.fpm.pid, config=f"[pyroscope]\nurl = {sink.url}",
                            state_dir=spool_large_window(lab, "pyroscope", shop=16_001, blog=5))
     agent.wait_for_destination("pyroscope", lambda metrics: metrics["delivered_windows"] > 0)
-    assert [(push.labels["service_name"], push.profile.total() // PERIOD_NS)
-            for push in map(read_push, sink.posts) if push.labels["__name__"] == "wall"][:3] == [
+    pushes = [push for push in map(read_push, sink.posts) if push.labels["__name__"] == "wall"][:3]
+    assert [(push.labels["service_name"], push.profile.total() // PERIOD_NS) for push in pushes] == [
         ("blog", 5), ("shop", 16_000), ("shop", 1)]
+
+    # Pyroscope shows only one profile of a series for each millisecond.
+    assert pushes[1].profile.raw.time_nanos // 10**6 != pushes[2].profile.raw.time_nanos // 10**6
 
 
 def make_certificate(lab, name, issuer=None):
