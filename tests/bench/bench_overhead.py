@@ -41,8 +41,8 @@ for ($i = 1; $i <= 200; $i++) {
 }
 """
 
-# Prints the share of its time that went to interruptions: jumps of the clock that are too long for one turn of
-# the loop, and too short for another task's turn on the CPU.
+# Prints the share of its time that went to interruptions: jumps of the clock that are too long for one turn
+# of the loop, and too short for another task's turn on the CPU.
 GAPS_PHP = """
 $lost = $ran = 0;
 for ($last = hrtime(true); $ran < 1e9; $last = $now) {
