@@ -144,7 +144,7 @@ static int reshape_stack(struct merger *merger, uint32_t stack) {
         if (function < 0)
             return function;
         if (function != LEFT_OUT)
-            merger->frames[n_kept++] = (struct frame){function, frames[i].line};
+            merger->frames[n_kept++] = (struct frame){function, filter->drop_lines ? 0 : frames[i].line};
     }
 
     for (size_t i = 0; filter->reverse && i < n_kept / 2; i++) {

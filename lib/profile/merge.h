@@ -26,7 +26,8 @@ struct filter {
 
     const char *const *drop_keys; /* labels to leave out */
     bool drop_labels;             /* all of them */
-    bool reverse;                 /* the leaf becomes the root */
+    bool drop_lines;
+    bool reverse; /* the leaf becomes the root */
 };
 
 /* Adds the samples that pass, with no tie to a request record, and widens the times of `to` to cover both.
