@@ -50,7 +50,8 @@ DEB_WORK := $(BUILD)/deb
 
 deb:
 	$(call prepare,build deb)
-	$(Q)rm -rf $(DEB_WORK) && mkdir -p $(DEB_WORK)/source && cp -r packaging/debian $(DEB_WORK)/source
+	$(Q)rm -rf $(DEB_WORK) $(BUILD)/flashlamp*.deb
+	$(Q)mkdir -p $(DEB_WORK)/source && cp -r packaging/debian $(DEB_WORK)/source
 	$(Q)cp LICENSE $(DEB_WORK)/source/debian/copyright
 	$(Q)printf 'flashlamp (%s) bookworm; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
 		$(VERSION)-$(DEB_REVISION) "$$(sed -n 's/^Maintainer: //p' packaging/debian/control)" \
