@@ -63,9 +63,8 @@ static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
     return (struct image_key){file_key_of(mm->exe_file->f_inode), mm->exec_vm / ((1 << 20) / PAGE_BYTES)};
 }
 
-static __always_inline void ask_agent(struct task_struct *task, const struct image_key *image) {
-    struct question_event question = {.event = {.type = EVENT_QUESTION, .pid = pid_of(task)},
-                                      .image = *image};
+static __always_inline void ask_agent(struct task_struct *task, const struct image_key *image, __u16 flags) {
+    struct question_event question = {{EVENT_QUESTION, flags, pid_of(task), bpf_ktime_get_ns(), 0}, *image};
 
     if (question.event.pid)
         publish(&question, sizeof(question), URGENT);
@@ -126,7 +125,7 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
 
     if (!known) {
         if (is_time_to_ask(&image))
-            ask_agent(task, &image);
+            ask_agent(task, &image, flags);
         return NOT_OURS;
     }
 
@@ -230,7 +229,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     if (copy->php.is_library && !copy->is_request_copy) {
         struct image_key image = image_key_of(child->mm);
 
-        ask_agent(child, &image);
+        ask_agent(child, &image, 0);
     }
     return 0;
 }

@@ -33,7 +33,7 @@ enum event_flag {
     EVENT_APPROXIMATE = 1 << 5,   /* request: it had begun some time before we saw it */
     EVENT_KILLED = 1 << 6,        /* request: its process died */
     EVENT_FORKED = 1 << 7,        /* process: a copy of its parent */
-    EVENT_EXECED = 1 << 8,        /* process: seen from its first instruction */
+    EVENT_EXECED = 1 << 8,        /* process, question: it started at this moment */
     EVENT_MISMATCH = 1 << 9,      /* process: its memory does not fit its layout */
     EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
 };

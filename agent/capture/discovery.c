@@ -26,6 +26,14 @@ struct discovery {
     pid_t root;
 };
 
+/* A PHP process that the kernel may not know yet. */
+struct candidate {
+    pid_t pid;
+    int pidfd;
+    uint64_t exec_ns; /* 0 unless we saw it start */
+    struct php_process found;
+};
+
 static struct file_key file_key_of(const struct stat *file) {
     return (struct file_key){file->st_ino, (__u64)file->st_size, file->st_mtim.tv_sec};
 }
@@ -80,11 +88,15 @@ static void release_events(const struct discovery *discovery, const struct buffe
 }
 
 /* A sleeping process causes no event, so its request and stack are read from here. -EAGAIN if it stirred. */
-static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found,
-                      bool may_read) {
+static int try_attach(struct discovery *discovery, const struct candidate *candidate, bool may_read) {
+    const struct php_process *found = &candidate->found;
+    pid_t pid = candidate->pid;
     CLEANUP(buffer_done) struct buffer held = {0};
-    struct process_state process = {.pid = (__u32)pid, .is_announced = true, .run_ns = monotonic_ns()};
-    struct process_event announcement = {.event = {EVENT_PROCESS, 0, process.pid, process.run_ns}};
+    struct process_state process = {.pid = (__u32)pid,
+                                    .is_announced = true,
+                                    .run_ns = candidate->exec_ns ? candidate->exec_ns : monotonic_ns()};
+    struct process_event announcement = {
+        .event = {EVENT_PROCESS, candidate->exec_ns ? EVENT_EXECED : 0, process.pid, process.run_ns}};
     struct memory memory = memory_of_process(pid);
     AUTO_CLOSE int proc_fd = proc_open(pid);
     struct proc_status before, after;
@@ -114,11 +126,11 @@ static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const s
                         &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},
                         monotonic_ns(), &process, (struct sink){hold_event, &held});
 
-    r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, pidfd, &process);
+    r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, candidate->pidfd, &process);
     if (r >= 0 && process.request.seen_ns &&
         (proc_read_stat(proc_fd, &stat) < 0 || stat.state == 'R' || proc_read_status(proc_fd, &after) < 0 ||
          after.n_switches != before.n_switches)) {
-        kernel_remove_process(discovery->kernel, pidfd);
+        kernel_remove_process(discovery->kernel, candidate->pidfd);
         r = -EAGAIN;
     }
 
@@ -128,23 +140,24 @@ static int try_attach(struct discovery *discovery, pid_t pid, int pidfd, const s
 }
 
 /* Returns 1 if the kernel did not know the process, or had PHP at the wrong address. */
-static int attach(struct discovery *discovery, pid_t pid, int pidfd, const struct php_process *found) {
+static int attach(struct discovery *discovery, const struct candidate *candidate) {
+    const struct php_process *found = &candidate->found;
     struct interpreter php = interpreter_of(&found->binary, found->load_bias);
-    struct memory memory = memory_of_process(pid);
+    struct memory memory = memory_of_process(candidate->pid);
     struct process_state known;
     int r = -EAGAIN;
 
     report_once(discovery, found);
-    if (kernel_get_process(discovery->kernel, pidfd, &known) == 0) {
+    if (kernel_get_process(discovery->kernel, candidate->pidfd, &known) == 0) {
         if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0) {
             if (known.php.is_supported)
                 reader_find_server(discovery->reader, &memory, &known);
             return 0;
         }
-        kernel_remove_process(discovery->kernel, pidfd);
+        kernel_remove_process(discovery->kernel, candidate->pidfd);
     }
     for (int i = 0; i <= MAX_SNAPSHOT_TRIES && r == -EAGAIN; i++)
-        r = try_attach(discovery, pid, pidfd, found, i < MAX_SNAPSHOT_TRIES);
+        r = try_attach(discovery, candidate, i < MAX_SNAPSHOT_TRIES);
     return r < 0 ? r : 1;
 }
 
@@ -189,21 +202,25 @@ static bool has_image(pid_t pid, const struct image_key *image) {
 bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
     pid_t pid = (pid_t)question->event.pid;
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
-    bool had_image = has_image(pid, &question->image);
-    struct php_process found;
+    bool had_image = has_image(pid, &question->image), is_new;
+    struct candidate candidate = {pid, pidfd,
+                                  question->event.flags & EVENT_EXECED ? question->event.time_ns : 0};
+    struct php_process *found = &candidate.found;
 
-    if (pidfd < 0 || php_finder_examine(discovery->finder, pid, &found) < 0)
+    if (pidfd < 0 || php_finder_examine(discovery->finder, pid, found) < 0)
         return false;
-    if (found.binary.verdict == PHP_NOT_PHP) {
+    if (found->binary.verdict == PHP_NOT_PHP) {
         if (had_image && has_image(pid, &question->image))
             kernel_answer(discovery->kernel, &question->image, false);
         return false;
     }
 
-    if (found.is_executable && is_same_file(&question->image.file, &found.file))
-        add_executable(discovery, &question->image.file, &found.binary);
+    /* The process first: were the kernel to adopt it by its file, it would not know when it started. */
+    is_new = attach(discovery, &candidate) > 0;
+    if (found->is_executable && is_same_file(&question->image.file, &found->file))
+        add_executable(discovery, &question->image.file, &found->binary);
     kernel_answer(discovery->kernel, &question->image, true);
-    return attach(discovery, pid, pidfd, &found) > 0 && !found.is_executable;
+    return is_new && !found->is_executable;
 }
 
 static bool is_in_scope(const struct discovery *discovery, int pidfd) {
@@ -219,17 +236,18 @@ int discovery_scan(struct discovery *discovery) {
         return r;
     for (size_t i = 0; i < n_pids; i++) {
         AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
-        struct php_process found;
+        struct candidate candidate = {pids[i], pidfd};
+        struct php_process *found = &candidate.found;
 
         if (pidfd < 0 || !is_in_scope(discovery, pidfd) ||
-            php_finder_examine(discovery->finder, pids[i], &found) < 0 || found.binary.verdict == PHP_NOT_PHP)
+            php_finder_examine(discovery->finder, pids[i], found) < 0 || found->binary.verdict == PHP_NOT_PHP)
             continue;
-        if (found.is_executable) {
-            struct file_key file = file_key_of(&found.file);
+        if (found->is_executable) {
+            struct file_key file = file_key_of(&found->file);
 
-            add_executable(discovery, &file, &found.binary);
+            add_executable(discovery, &file, &found->binary);
         }
-        attach(discovery, pids[i], pidfd, &found);
+        attach(discovery, &candidate);
     }
     return 0;
 }

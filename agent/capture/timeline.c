@@ -74,18 +74,29 @@ static enum kind kind_of(const struct profile *profile, const struct span *span)
 }
 
 /* Neighbours of one kind become one span, with either's stack by a draw weighted by time: as if we had
- * sampled half as often, so no stack gains on average. */
+ * sampled half as often, so no stack gains on average. Heavy spans are left alone, or a few draws would come
+ * to decide most of the time. */
 static void merge_pairs(struct timeline *timeline, const struct profile *profile) {
     struct span *single[N_KINDS] = {0}, *out = timeline->spans;
+    uint64_t total_ns[N_KINDS] = {0}, n_spans[N_KINDS] = {0};
+
+    for (size_t i = 0; i < timeline->n_spans; i++) {
+        enum kind kind = kind_of(profile, &timeline->spans[i]);
+
+        total_ns[kind] += timeline->spans[i].weight.wall_ns;
+        n_spans[kind]++;
+    }
 
     for (size_t i = 0; i < timeline->n_spans; i++) {
         struct span span = timeline->spans[i];
         enum kind kind = kind_of(profile, &span);
-        struct span *first = TAKE_PTR(single[kind]);
+        bool is_heavy = span.weight.wall_ns / 2 > total_ns[kind] / n_spans[kind];
+        struct span *first = is_heavy ? NULL : TAKE_PTR(single[kind]);
 
         if (!first) {
-            *out = span;
-            single[kind] = out++;
+            if (!is_heavy)
+                single[kind] = out;
+            *out++ = span;
             continue;
         }
         weight_add(&first->weight, &span.weight);

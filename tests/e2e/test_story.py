@@ -1,0 +1,212 @@
+# SPDX-License-Identifier: MIT
+"""One request's story, from PHP through the agent to the collector: its record, fragments and timeline."""
+import itertools
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.flashlamp import Agent, Collector
+from support.mediawiki import MAIN_PAGE, MediaWiki
+from support.php import DEBIAN_PHP, Fpm
+from support.process import wait_for
+from support.scripts import busy_script, script, work_of
+
+MS = 1e6
+DEBUG = "X-Wikimedia-Debug"
+
+
+class Site:
+    def __init__(self, lab, *flags, workers=1, time_limit=30, **options):
+        self.fpm = Fpm(lab, workers=workers, opcache=True,
+                       ini={"max_execution_time": time_limit, "display_errors": 0})
+        self.collector = Collector(lab)
+        self.agent = Agent(lab, *flags, collector=self.collector, **options)
+
+    def request(self, path, request_id, debug=None, **options):
+        return self.fpm.request(path, headers={"X-Request-Id": request_id, **(debug or {})}, **options)
+
+    def executions(self, request_id):
+        response = self.collector.get("/api/v1/executions", request_id=request_id)
+        return response.json()["executions"] if response.status == 200 else []
+
+    def record(self, request_id):
+        """Once all of it has arrived."""
+        return wait_for(lambda: [one for one in self.executions(request_id) if one["complete"]], request_id)[0]
+
+    def timeline(self, request_id):
+        """(names from the root, nanoseconds), in time order."""
+        file = self.collector.get("/api/v1/execution-timeline", request_id=request_id).json()
+        names, profile = [frame["name"] for frame in file["shared"]["frames"]], file["profiles"][0]
+        return [([names[i] for i in stack], weight) for stack, weight in zip(profile["samples"], profile["weights"])]
+
+    def steps(self, request_id):
+        """The work_NAME functions of its timeline, in order."""
+        names = (name for stack, _ in self.timeline(request_id) for name in stack if name.startswith("work_"))
+        return [name.removeprefix("work_") for name, _ in itertools.groupby(names)]
+
+
+def steps_script(lab, name, **steps):
+    return script(lab, f"{name}.php",
+                  "".join(f"function work_{step}() {{ {code} }} work_{step}();" for step, code in steps.items()))
+
+
+def test_a_mediawiki_page_is_fetched_by_its_id(lab):
+    fpm, nginx = MediaWiki(lab).serve()
+    collector = Collector(lab)
+    Agent(lab, "-r", "999", collector=collector, pid=fpm.pid)
+    for request_id, page in (("page", MAIN_PAGE), ("api", "/api.php?action=query&meta=siteinfo&format=json")):
+        assert nginx.request(page, {"X-Request-Id": request_id}).status == 200
+
+    api = collector.wait_for_profile(lambda profile: profile.total("ApiMain::execute"), request_id="api")
+    page = collector.wait_for_profile(request_id="page")
+    assert page.total("MediaWiki::run") > 0 and not page.total("ApiMain::execute")
+    assert not api.total("MediaWiki::run")
+    assert (page.label_values("entry"), page.label_values("endpoint")) == ({"index.php"}, {"/wiki/{title}"})
+    assert api.label_values("endpoint") == {"/api.php?action=query"}
+
+
+def test_a_request_that_spans_windows_shows_its_wait_as_it_goes_and_comes_back_whole(lab):
+    os.mkfifo(lab.dir / "fifo")
+    path = steps_script(lab, "long", before="burn(100);", wait=f"file_get_contents('{lab.dir}/fifo');",
+                        after="burn(100);")
+    site = Site(lab, "-r", "499", "--slow-threshold", "60000", flush_interval_s=0.1)
+    with site.fpm.connect() as connection:
+        connection.send(path, headers={"X-Request-Id": "long"})
+        for at_least_ms in (200, 500):
+            site.collector.wait_for_profile(lambda profile: profile.total("work_wait") > at_least_ms * MS,
+                                            request_id="long", clock="wall")
+        assert not site.executions("long")[0]["final"]
+        (lab.dir / "fifo").write_text("")
+        connection.receive()
+
+    record, cpu = site.record("long"), site.collector.profile(request_id="long")
+    wall = site.collector.profile(request_id="long", clock="wall")
+    assert len(site.executions("long")) == 1
+    assert [cpu.total("work_before"), cpu.total("work_after")] == pytest.approx([100 * MS] * 2, rel=0.25)
+    assert wall.total() == pytest.approx(record["duration_ns"], rel=0.1)
+    assert sum(one.values["waits"] for one in wall.select("file_get_contents") if "[blocked]" in one.names) <= 2
+
+
+@pytest.mark.parametrize("limit", [30, 0])
+def test_the_record_matches_what_php_measured(lab, limit):
+    path = script(lab, "a.php", """
+        [$start, $start_cpu] = [hrtime(true), cpu_ms()];
+        $big = str_repeat('x', 20 << 20);
+        unset($big);
+        burn(100);
+        usleep(300000);
+        http_response_code(418);
+        echo json_encode(['duration' => hrtime(true) - $start, 'cpu' => (cpu_ms() - $start_cpu) * 1e6,
+                          'peak' => memory_get_peak_usage(), 'pid' => getmypid(),
+                          'start' => $_SERVER['REQUEST_TIME_FLOAT'] * 1e3]);""")
+    site = Site(lab, "--slow-threshold", "60000", time_limit=limit)
+    php = site.request(path, "r", uri="/tea/pot?action=brew&sugar=2", method="PUT").json()
+
+    record = site.record("r")
+    assert record["duration_ns"] == pytest.approx(php["duration"], rel=0.1)
+    assert record["cpu_ns"] == pytest.approx(php["cpu"], rel=0.15)
+    assert record["blocked_ns"] == pytest.approx(300 * MS, rel=0.1)
+    assert record["cpu_ns"] + record["blocked_ns"] + record["runnable_ns"] == record["duration_ns"]
+    assert record["peak_memory_bytes"] == pytest.approx(php["peak"], rel=0.01)
+    assert record["start_unix_ms"] == pytest.approx(php["start"], abs=50)
+    assert (record["status"], record["pid"], record["path"]) == (418, php["pid"], "/tea/pot?action=brew")
+    assert (record["labels"]["method"], record["labels"]["host"]) == ("PUT", os.uname().nodename)
+    assert not record["has_timeline"]
+    assert record["flags"] == [] or (record["flags"], limit) == (["approximate"], 0)
+
+
+def test_requests_too_short_to_sample_are_all_counted_and_add_up(lab):
+    paths = {name: busy_script(lab, name, milliseconds) for name, milliseconds in (("aa", 1), ("bb", 3))}
+    site = Site(lab)
+    with site.fpm.connect() as connection:
+        for _ in range(500):
+            for path in paths.values():
+                connection.request(path)
+    site.agent.stop()
+
+    for name, milliseconds in (("aa", 1), ("bb", 3)):
+        records = site.collector.get("/api/v1/requests", endpoint=f"/{name}.php", limit=1000).json()["requests"]
+        cpu_ns = sum(record["cpu_ns"] for record in records)
+        assert len(records) == 500 and cpu_ns > 500 * milliseconds * MS
+        assert site.collector.profile(endpoint=f"/{name}.php").total() == pytest.approx(cpu_ns, rel=0.35)
+
+
+def test_slow_failed_and_killed_requests_keep_their_timelines(lab):
+    site = Site(lab, "-r", "499", "--slow-threshold", "700", flush_interval_s=0.2)
+    site.request(steps_script(lab, "slow", a="burn(30);", b="usleep(750000);", c="burn(30);"), "slow")
+    site.request(steps_script(lab, "failed", a="burn(30);", b="burn(30); throw new Error('no');"), "failed")
+    site.request(steps_script(lab, "fine", a="usleep(1000);"), "fine")
+    with site.fpm.connect() as connection:
+        connection.send(steps_script(lab, "killed", a="burn(30);", b=f"burn(30); hold('{lab.dir}/gate');"),
+                        headers={"X-Request-Id": "killed"})
+        wait_for((lab.dir / "gate.reached").exists, "the request")
+        os.kill(site.fpm.workers()[0], signal.SIGKILL)
+
+    for request_id, steps in (("slow", "abc"), ("failed", "ab"), ("killed", "ab")):
+        assert request_id in site.record(request_id)["flags"]
+        assert site.steps(request_id) == list(steps)
+    assert site.record("failed")["status"] == 500
+    assert not site.record("fine")["has_timeline"]
+
+
+def test_a_slow_cli_run_is_exempt(lab):
+    site = Site(lab, "--slow-threshold", "50")
+    lab.run(DEBIAN_PHP.command(busy_script(lab, "job", 150)), env={"HTTP_X_REQUEST_ID": "job"})
+    record = site.record("job")
+    assert record["flags"] == ["cli"] and not record["has_timeline"] and record["cpu_ns"] > 150 * MS
+
+
+def test_a_storm_of_slow_requests_is_capped_by_endpoint_and_counted(lab):
+    path = script(lab, "stall.php", "usleep(120000);")
+    site = Site(lab, "--slow-threshold", "100", workers=20)
+    with ThreadPoolExecutor(20) as clients:
+        list(clients.map(lambda i: site.request(path, f"storm-{i}", uri="/storm"), range(100)))
+    site.request(path, "other", uri="/other")
+
+    assert site.record("other")["has_timeline"]
+    site.agent.stop()
+    records = site.collector.get("/api/v1/requests", endpoint="/storm", limit=1000).json()["requests"]
+    n_kept = sum(record["has_timeline"] for record in records)
+    assert len(records) == 100 and all("slow" in record["flags"] for record in records)
+    assert 10 <= n_kept <= 20  # the storm may reach into a second minute
+    assert sum("capped" in record["flags"] for record in records) == 100 - n_kept
+
+
+def test_a_debug_request_is_sampled_fast_and_in_order_without_skewing_the_aggregates(lab):
+    path = steps_script(lab, "a", a="burn(150);", b="usleep(50000);", c="burn(150);")
+    site = Site(lab, "--debug-header", DEBUG, "--slow-threshold", "60000", workers=2, flush_interval_s=300)
+    with ThreadPoolExecutor(2) as clients:
+        plain = clients.submit(site.request, busy_script(lab, "plain", 200), "plain")
+        site.request(path, "debug", {DEBUG: "backend=x; excimer; log"})
+        plain.result()
+
+    assert site.record("debug")["flags"] == ["debug"]  # long before the window's time is up
+    assert site.steps("debug") == ["a", "b", "c"]
+    site.agent.stop()
+
+    def ticks(function, **query):
+        return sum(sample.values["samples"] for sample in site.collector.profile(**query).select(function))
+
+    assert ticks("burn", request_id="debug") == pytest.approx(300, rel=0.2)
+    assert ticks("burn", request_id="plain") < 40
+    assert ticks("burn", entry="a.php") < 55
+    assert work_of(site.collector.profile(request_id="debug")) == {"a", "c"}
+
+
+@pytest.mark.parametrize("flags, config, cases", [
+    ([], "", {f"{DEBUG}: excimer": False}),
+    (["--debug-header", DEBUG], "", {f"{DEBUG}: excimer": True, f"{DEBUG}: backend=x; log": False}),
+    (["--debug-header", "X-Profile"], "", {"X-Profile: 1": True, f"{DEBUG}: excimer": False}),
+    (["--debug-header", DEBUG], "[debug]\ntoken_file = {token}\n",
+     {f"{DEBUG}: excimer; token=s3cret-s3cret-s3cret": True, f"{DEBUG}: excimer; token=guess": False}),
+    (["--debug-header", DEBUG], "[debug]\npools = debug\n", {f"{DEBUG}: excimer": False}),
+], ids=["off_by_default", "wikimedia", "other_name", "token", "other_pool"])
+def test_only_the_right_header_asks_for_a_profile(lab, flags, config, cases):
+    token = lab.write("token", "s3cret-s3cret-s3cret\n")
+    token.chmod(0o600)
+    site = Site(lab, *flags, config=config.format(token=token), flush_interval_s=0.1)
+    for number, (header, is_profiled) in enumerate(cases.items()):
+        site.request(busy_script(lab, "a"), f"r{number}", dict([header.split(": ")]))
+        assert ("debug" in site.record(f"r{number}")["flags"]) == is_profiled, header

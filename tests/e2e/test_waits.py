@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""Wall time: where a request waited, for how long and how often."""
+import os
+
+import pytest
+
+from support.flashlamp import Record, record_command
+from support.php import DEBIAN_PHP, Fpm
+from support.pprof import Profile
+from support.process import wait_for
+from support.scripts import script
+from support.servers import Redis
+
+REDIS = ("igbinary", "redis")
+MS = 1e6
+
+
+def waits_under(profile, function):
+    return sum(sample.values["waits"] for sample in profile.select(function))
+
+
+@pytest.mark.alone
+def test_each_part_of_a_request_matches_what_php_measured(lab):
+    path = script(lab, "slow.php", f"""
+        function work() {{ burn(20); }}
+        function nap() {{ usleep(300000); }}
+        function ask() {{
+            $redis = new Redis();
+            $redis->connect('127.0.0.1', {Redis(lab, "--hz", "500").port});
+            $redis->rawCommand('BLPOP', 'nothing', '0.2');
+        }}
+        foreach (['work', 'nap', 'ask'] as $part) {{
+            $start = hrtime(true);
+            $part();
+            $spent[$part] = hrtime(true) - $start;
+        }}
+        echo json_encode($spent);""")
+    fpm = Fpm(lab, workers=3, extensions=REDIS)
+    record = Record(lab, "--clock", "wall", pid=fpm.pid)
+    spent = fpm.request(path, headers={"X-Request-Id": "slow"}).json()
+
+    profile, period_ns = record.profile(), 1e9 / 99
+    for part, time_ns in spent.items():
+        assert profile.total(part, request_id="slow") == pytest.approx(time_ns, rel=0.05, abs=period_ns), part
+    assert profile.total(request_id="slow") == pytest.approx(sum(spent.values()), rel=0.05)
+    assert profile.total() - profile.total(request_id="slow") <= 2 * period_ns, "idle workers count for nothing"
+
+    stacks = profile.stacks()
+    assert stacks[str(path), "nap", "usleep", "[blocked]"] == pytest.approx(300 * MS, rel=0.05)
+    assert stacks[str(path), "ask", "Redis::rawcommand", "[blocked]"] == pytest.approx(200 * MS, rel=0.05)
+
+
+def test_waiting_for_a_cpu_is_runnable_not_blocked(lab):
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    lab.start([*one_cpu, "sh", "-c", "while :; do :; done"])
+    path = script(lab, "a.php", """
+        function work() { burn(200); }
+        $start = hrtime(true);
+        work();
+        echo hrtime(true) - $start;""")
+    process, output = record_command(lab, [*one_cpu, *DEBIAN_PHP.command(path)], "--clock", "wall", "-r", "999")
+
+    under_work = Profile(output).stacks("work")
+    by_leaf = {leaf: sum(value for stack, value in under_work.items() if stack[-1] == leaf)
+               for leaf in ("[runnable]", "[blocked]")}
+    assert by_leaf["[runnable]"] == pytest.approx(int(process.stdout) - 200 * MS, rel=0.1)
+    assert by_leaf["[runnable]"] > 100 * MS > 10 * by_leaf["[blocked]"]
+
+
+def test_waits_are_counted_by_stack(lab):
+    path = script(lab, "a.php", """
+        function many() { for ($i = 0; $i < 300; $i++) { usleep(500); } }
+        function one() { usleep(150000); }
+        many();
+        one();""")
+    _, output = record_command(lab, DEBIAN_PHP.command(path), "--clock", "wall")
+
+    blocked = {sample.names[1]: sample.values["waits"] for sample in Profile(output).select("usleep")
+               if sample.names[-1] == "[blocked]"}
+    assert blocked["one"] == 1
+    assert 290 <= blocked["many"] <= 300  # a sleep that is preempted first may be over before it blocks
+
+
+def test_a_storm_of_deep_waits_is_thinned_but_keeps_its_time(lab):
+    path = script(lab, "a.php", """
+        function storm() { for ($i = 0; $i < 3000; $i++) { usleep(1); } }
+        function ping($n) { $n ? pong($n - 1) : storm(); }
+        function pong($n) { ping($n); }
+        $start = hrtime(true);
+        ping(450);
+        echo hrtime(true) - $start;""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path), "--clock", "wall", "-r", "999")
+
+    profile = Profile(output)
+    assert "Waits timed but not walked" in process.stderr
+    assert profile.total("storm") + profile.total("[unknown]") == pytest.approx(int(process.stdout), rel=0.25)
+    assert waits_under(profile, "storm") > 2500
+
+
+def test_a_worker_that_blocked_before_we_started_is_seen(lab):
+    fifo = lab.dir / "fifo"
+    os.mkfifo(fifo)
+    path = script(lab, "a.php", f"function stuck() {{ file_get_contents('{fifo}'); }} touch('{fifo}.reached'); stuck();")
+    fpm = Fpm(lab)
+    with fpm.connect() as connection:
+        connection.send(path, headers={"X-Request-Id": "early"})
+        wait_for((lab.dir / "fifo.reached").exists, "the request")
+        record = Record(lab, "--clock", "wall", "-d", "0.5", pid=fpm.pid)
+        assert record.process.wait() == 0
+        fifo.write_text("")
+
+    stacks = Profile(record.output).stacks(request_id="early")
+    assert list(stacks) == [(str(path), "stuck", "file_get_contents", "[blocked]")]
+    assert sum(stacks.values()) >= 500 * MS

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* The input is a PHP process's whole memory. Addresses wrap around in it, so that most pointers lead
+ * somewhere; those with the top bit set are not mapped. */
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/macro.h"
+#include "capture/fields.h"
+#include "capture/names.h"
+#include "capture/reader.h"
+#include "capture/tracker.h"
+#include "php/layouts.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+struct input {
+    const uint8_t *data;
+    size_t size;
+    struct names names;
+};
+
+static int read_input(const struct memory *memory, void *to, size_t size, uint64_t address) {
+    const struct input *input = memory->context;
+
+    if (address == 0 || address > INT64_MAX)
+        return -EFAULT;
+    for (size_t done = 0, n; done < size; done += n) {
+        size_t at = (address + done) % input->size;
+
+        n = MIN(size - done, input->size - at);
+        memcpy((char *)to + done, input->data + at, n);
+    }
+    return 0;
+}
+
+static int take(void *context, const struct event *event, size_t size) {
+    const char *fields[N_FIELDS];
+
+    assert(event_is_valid(event, size));
+    if (event->type == EVENT_REQUEST_BEGIN)
+        assert(fields_split((const void *)event, size, fields) == 0);
+    if (event->type == EVENT_FUNCTION)
+        names_add(&((struct input *)context)->names, (const void *)event, size);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static struct kernel_settings settings = {.walk_waits = true};
+    static struct reader *reader;
+    struct input input = {data, size};
+    struct memory memory = {.read = read_input, .context = &input};
+    struct process_state process = {.is_verified = true, .php.symbols = {8, 8, 8}};
+    struct sink sink = {take, &input};
+
+    if (size < 8)
+        return 0;
+    if (!reader)
+        assert(fields_configure(&settings, "X-Debug", NULL) == 0 && reader_new(&settings, &reader) == 0);
+    settings.names_epoch++; /* nothing is remembered of the last input */
+
+    process.php.layout = php_releases[data[0] % n_php_releases].layout;
+    process.php.symbols.flf_functions = data[1];
+    process.server = data[2] % (SERVER_OTHER + 1);
+    process.opcache =
+        (struct opcache){.start = data[3], .size_bytes = data[4] * UINT64_C(16), .restarts_address = 8};
+
+    reader_walk(reader, &memory, &process, &(struct event){.type = EVENT_TICK}, 8, sink);
+    reader_snapshot(reader, &memory, &(struct task_facts){8, 8, size}, 1, &process, sink);
+    names_done(&input.names);
+    return 0;
+}
