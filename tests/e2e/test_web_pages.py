@@ -4,6 +4,7 @@ import json
 import signal
 import time
 import urllib.parse
+import uuid
 
 import pytest
 from pytest import approx
@@ -18,6 +19,7 @@ from support.servers import Nginx
 T0 = int(time.time()) // 600 * 600 - 1200
 VIEW, QUERY = "/index.php;view", "/index.php;query;[blocked]"
 ARTICLE = {"entry": "index.php", "endpoint": "/wiki/*"}
+RELEASES = "?page=compare&label.release=42&base.label.release=41&base.label.entry=index.php"
 TOKEN, SECRET = "a-read-token-that-is-long-enough", "an-ingest-secret-that-is-long-enough"
 
 
@@ -44,6 +46,20 @@ def wiki(module_lab):
     collector = Collector(module_lab)
     upload(collector, *history())
     return collector
+
+
+def open_timeline(browser, title):
+    browser.click("Timeline")
+    browser.driver.switch_to.frame(browser.find("iframe"))
+    browser.wait_for_text("Time Order")
+    browser.wait(lambda: browser.script("return document.title").startswith(title))
+    browser.driver.switch_to.default_content()
+
+
+def share(browser):
+    browser.click("Share")
+    browser.click("Create a share link")
+    return browser.find("input", "Share link").get_property("value")
 
 
 def test_filters_and_back(browser, wiki):
@@ -120,11 +136,7 @@ def test_a_slow_request_against_its_usual_profile(browser, wiki):
     assert browser.frames("query")["query"]["share"] == approx(.98)
     assert browser.url == f"{wiki.url}/request/slow"
 
-    browser.click("Timeline")
-    browser.driver.switch_to.frame(browser.find("iframe"))
-    browser.wait_for_text("Time Order")
-    browser.wait(lambda: browser.script("return document.title").startswith("/wiki/Slow"))
-    browser.driver.switch_to.default_content()
+    open_timeline(browser, "/wiki/Slow")
 
     browser.click("Compare with usual")
     browser.wait_for_text("36.7 ms → 2.00 s per request")
@@ -133,7 +145,7 @@ def test_a_slow_request_against_its_usual_profile(browser, wiki):
 
 
 def test_comparing_label_sets_per_request(browser, wiki):
-    browser.open(f"{wiki.url}/?page=compare&label.release=42&base.label.release=41&base.label.entry=index.php")
+    browser.open(f"{wiki.url}/{RELEASES}")
     browser.wait_for_text("20.0 ms → 40.0 ms per request +100.0%")
     browser.click("Swap sides")
     browser.wait_for_text("40.0 ms → 20.0 ms per request −50.0%")
@@ -150,7 +162,8 @@ def test_waiting_for_a_request_that_comes_in_pieces(browser, lab):
     upload(collector, Window(now - 20).request("late", {"first": 1}, execution=key, final=False))
     browser.frames("first")
     browser.find(".badge", "running")
-    upload(collector, Window(now - 10).request("late", {"second": 3}, execution=key, fragment=1, start=now - 20))
+    upload(collector,
+           Window(now - 10).request("late", {"second": 3}, execution=key, fragment=1, start=now - 20))
     assert browser.frames("first", "second")["second"]["share"] == approx(.75)
 
 
@@ -246,33 +259,59 @@ def test_signing_in_returns_to_the_link(browser, guarded):
 @pytest.mark.parametrize("view, text", [
     ("?label.entry=index.php&clock=wall&direction=reversed&search=query", "91.0% matches"),
     ("?page=requests&kind=slow", "/wiki/Slow"),
-    ("?page=compare&label.release=42&base.label.release=41&base.label.entry=index.php", "+100.0%"),
-    ("request/slow", "all Total 2.00 s"),
+    (RELEASES, "+100.0%"),
 ])
 def test_a_share_link_opens_its_view_and_no_other(browser, guarded, view, text):
     browser.open(f"{guarded}/{view}")
     sign_in(browser)
     browser.wait_for_text(text)
-    browser.click("Share")
-    browser.click("Create a share link")
-    link = browser.find("input", "Share link").get_property("value")
+    link = share(browser)
 
     browser.devtools("Network.clearBrowserCookies")
     browser.open(link)
     browser.wait_for_text(text)
     assert "api.php" not in browser.text
     assert browser.script("""return performance.getEntriesByType("resource")
-                                 .filter((entry) => entry.responseStatus >= 400).map((entry) => entry.name)""") == []
+        .filter((entry) => entry.responseStatus >= 400).map((entry) => entry.name)""") == []
     browser.open(f"{link}?label.entry=api.php")
     browser.wait_for_text("That is outside this shared view")
+
+
+def test_a_shared_request_has_its_timeline_and_downloads(browser, guarded, lab):
+    browser.open(f"{guarded}/request/slow")
+    sign_in(browser)
+    browser.frames("query")
+    link = share(browser)
+
+    browser.devtools("Network.clearBrowserCookies")
+    browser.open(link)
+    open_timeline(browser, "/wiki/Slow")
+    browser.click("Download")
+    browser.click("HTML, with this viewer")
+    browser.open(lab.write(*browser.take_download()).as_uri())
+    assert browser.frames("query")["query"]["share"] == approx(.98)
+
+
+def test_sharing_as_many_requests_as_can_be_ticked(browser, lab):
+    collector = Collector(lab)
+    window = Window(T0)
+    for _ in range(60):
+        window.request(str(uuid.uuid4()), {VIEW: 1})
+    upload(collector, window)
+
+    browser.open(f"{collector.url}/?page=requests")
+    browser.rows("Requests")
+    browser.click("Tick the first 50")
+    browser.click("Combine 50 requests")
+    browser.frames("view")
+    browser.open(share(browser))
+    browser.wait_for_text("all Total 500 ms")
 
 
 def test_revoking_a_share_link(browser, wiki):
     browser.open(f"{wiki.url}/request/slow")
     browser.frames("query")
-    browser.click("Share")
-    browser.click("Create a share link")
-    link = browser.find("input", "Share link").get_property("value")
+    link = share(browser)
     browser.click("Revoke")
     browser.wait_for_text("The link no longer works")
     browser.open(link)

@@ -136,15 +136,17 @@ def test_components(browser, page):
 
 def test_totals_agree_with_plain_sums(browser, lab):
     generator = random.Random(5)
-    stacks = [([f"f{generator.randrange(12)}" for _ in range(generator.randint(1, 9))], generator.randint(1, 3))
+    names = [f"f{i}" for i in range(12)]
+    stacks = [(generator.choices(names, k=generator.randint(1, 9)), generator.randint(1, 3))
               for _ in range(300)]
     text = "".join(f"{';'.join(stack)} {count}\n" for stack, count in stacks)
     browser.open(report(lab, lab.write("daily.all.log", text)) + "#tab=functions")
 
-    assert {name: (int(own.split()[0]), int(total.split()[0])) for name, own, total in browser.rows("Functions")} == {
+    rows = browser.rows("Functions")
+    assert {name: (int(own.split()[0]), int(total.split()[0])) for name, own, total in rows} == {
         name: (sum(count for stack, count in stacks if stack[-1] == name),
                sum(count for stack, count in stacks if name in stack))
-        for name in {name for stack, _ in stacks for name in stack}}
+        for name in names}
 
 
 def test_a_difference_across_release_folders(browser, lab):

@@ -47,7 +47,7 @@ export function DownloadMenu({ selections, clock, timelineQuery }: DownloadProps
     );
 
     return (
-        <Popover label="Download" align="right">
+        <Popover label="Download">
             {() => (
                 <div class="stack wider">
                     {Object.entries(selections).map(section)}
@@ -103,9 +103,5 @@ function SharePanel() {
 }
 
 export function ShareMenu() {
-    return (
-        <Popover label="Share" align="right">
-            {() => <SharePanel />}
-        </Popover>
-    );
+    return <Popover label="Share">{() => <SharePanel />}</Popover>;
 }

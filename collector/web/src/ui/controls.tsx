@@ -90,14 +90,33 @@ export function ParamInput({
     );
 }
 
+const WINDOW_MARGIN_PX = 12;
+
+/** Hangs from its parent, moved left as far as it takes to stay in the window. */
+function Panel({ children }: { children: ComponentChildren }) {
+    const panel = useRef<HTMLDivElement>(null);
+    const width = useWidth(panel);
+
+    useLayoutEffect(() => {
+        const anchor = panel.current?.parentElement?.getBoundingClientRect().left ?? 0;
+        const room = document.documentElement.clientWidth - WINDOW_MARGIN_PX - anchor;
+        panel.current?.style.setProperty("left", `${Math.max(-anchor, Math.min(0, room - width))}px`);
+    });
+    return (
+        <div ref={panel} class="popover-panel">
+            {children}
+        </div>
+    );
+}
+
 interface PopoverProps {
     label: ComponentChildren;
-    align?: "left" | "right";
+
     /** Rendered only while open. */
     children: (close: () => void) => ComponentChildren;
 }
 
-export function Popover({ label, align = "left", children }: PopoverProps) {
+export function Popover({ label, children }: PopoverProps) {
     const [isOpen, setOpen] = useState(false);
     const root = useRef<HTMLDivElement>(null);
     const button = useRef<HTMLButtonElement>(null);
@@ -123,7 +142,7 @@ export function Popover({ label, align = "left", children }: PopoverProps) {
             <button type="button" ref={button} aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
                 {label}
             </button>
-            {isOpen && <div class={`popover-panel ${align}`}>{children(close)}</div>}
+            {isOpen && <Panel>{children(close)}</Panel>}
         </div>
     );
 }

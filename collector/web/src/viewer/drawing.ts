@@ -120,6 +120,18 @@ export function draw(
     return { elements, rows, isCutShort };
 }
 
+/** Greys all but the matches. Their callers keep a tint, which leads to those that are scrolled out of sight. */
+export function highlight({ rows, elements }: Drawing, isMatch?: boolean[]): void {
+    const callersOfMatches = new Set<TreeNode | undefined>();
+    for (const node of rows.flat().reverse()) {
+        const matches = !isMatch || (node.func !== undefined && isMatch[node.func.id]);
+        const leadsToMatch = callersOfMatches.has(node);
+        if (matches || leadsToMatch) callersOfMatches.add(node.parent);
+        elements.get(node)?.classList.toggle("unmatched", !matches);
+        elements.get(node)?.classList.toggle("leads", !matches && leadsToMatch);
+    }
+}
+
 export function nodeAt(target: EventTarget | null): TreeNode | undefined {
     const frame = target instanceof Element ? target.closest("g") : null;
     return frame ? select<SVGGElement, Placed<Datum>>(frame).datum().data.node : undefined;

@@ -7,7 +7,7 @@ import { useWidth } from "../ui/controls";
 import { formatCount, formatPercent, signed } from "../ui/format";
 import { Link, useView } from "../ui/view";
 import { legendOf } from "./colours";
-import { type Drawing, ROW_PX, draw, nodeAt } from "./drawing";
+import { type Drawing, ROW_PX, draw, highlight, nodeAt } from "./drawing";
 import { type Subject, placeOf, relativeChange } from "./subject";
 
 const KEYS_HELP = "Arrows move, Enter zooms, Escape resets, D shows details";
@@ -47,11 +47,7 @@ export function FlameGraph({ subject, isReversed, isRootAtTop, isMatch }: Props)
         );
     }, [zoom, isRootAtTop, width > 0]);
 
-    useLayoutEffect(() => {
-        drawing?.elements.forEach((element, { func }) =>
-            element.classList.toggle("unmatched", isMatch !== undefined && !(func && isMatch[func.id])),
-        );
-    }, [drawing, isMatch]);
+    useLayoutEffect(() => drawing && highlight(drawing, isMatch), [drawing, isMatch]);
 
     useLayoutEffect(() => {
         const element = drawing?.elements.get(cursor);

@@ -44,11 +44,7 @@ function ListEditor({ label, param, lines, children }: ListEditorProps) {
             </form>
         );
     };
-    return (
-        <Popover label={label} align="right">
-            {panel}
-        </Popover>
-    );
+    return <Popover label={label}>{panel}</Popover>;
 }
 
 export function rulesOf(params: URLSearchParams): string[] {

@@ -36,9 +36,9 @@ export function FunctionLink({ func, isShort = false }: { func: Func; isShort?: 
     const prefix =
         !isShort && func.name.endsWith(func.shortName) ? func.name.slice(0, -func.shortName.length) : "";
     return (
-        <Link class="mono plain" to={{ function: func.name }} title={func.name}>
-            <span class="muted">{prefix}</span>
-            {isShort ? func.shortName : func.name.slice(prefix.length)}
+        <Link class="function mono plain" to={{ function: func.name }} title={func.name}>
+            <span class="muted ellipsis">{prefix}</span>
+            <span class="ellipsis">{isShort ? func.shortName : func.name.slice(prefix.length)}</span>
         </Link>
     );
 }
