@@ -39,6 +39,7 @@ def test_each_destination_has_its_own_detail(lab, site):
     )
     site.get("ordinary", work=50)
     site.get("failed", work=50, status=500)
+    site.settle()
     agent.stop()
 
     profiles = [saved(lab.dir / name, "cpu") for name in details]

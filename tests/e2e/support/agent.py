@@ -9,6 +9,7 @@ import signal
 import struct
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -54,13 +55,18 @@ class Site:
         response = self.fpm.request(self.script, uri, {"X-Request-Id": request_id, **(headers or {})})
         assert response.status == query.get("status", 200), response.text
 
+    def settle(self):
+        """PHP answers a moment before its request is over."""
+        (worker,) = self.fpm.workers()
+        wait_for(lambda: Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[0] == "S")
+
     def flood(self, count, prefix):
         """Empty requests with IDs of their own, sent a hundred at a time so that Python keeps up with PHP."""
         params = fastcgi.cgi_params(self.script, "/index.php", "GET", None, b"")
         start = fastcgi.record(fastcgi.BEGIN_REQUEST, struct.pack("!HB5x", fastcgi.RESPONDER, True))
         start += fastcgi.record(fastcgi.PARAMS, b"".join(fastcgi.pair(*param) for param in params.items()))
         end = fastcgi.record(fastcgi.PARAMS) + fastcgi.record(fastcgi.STDIN)
-        answered = fastcgi.record(fastcgi.END_REQUEST, bytes(8))
+        answered = fastcgi.record(fastcgi.END_REQUEST, bytes(8))[:-3]  # PHP leaves the last bytes unset
 
         def request(number):
             header = fastcgi.pair("HTTP_X_REQUEST_ID", f"{prefix}-{number}")
