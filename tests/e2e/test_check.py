@@ -50,6 +50,12 @@ def test_each_server_is_listed(lab, php):
     assert [found["sapi"] for found in check(lab, "-p", cli.pid)["php"]] == ["cli"]
 
 
+def test_libphp_is_found_by_its_path_without_map_files(lab):
+    report = check(lab, "-p", Apache(lab, lab.dir).pid, wrapper=with_only(CAPABILITIES[:3]))
+    assert [found["sapi"] for found in report["php"]] == ["apache2handler"]
+    assert {"check": "privileges", "status": "warn"}.items() <= report["host"][1].items()
+
+
 def test_the_screen_says_what_works_and_what_to_do(lab):
     fpm = Fpm(lab, workers=5)
     fpm.process.wait_until(lambda: len(fpm.workers()) == 5, "its workers")

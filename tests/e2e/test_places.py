@@ -47,12 +47,16 @@ def after(setup):
     return [*PRIVATE_MOUNTS, "sh", "-ec", f'{setup}; exec "$@"', "sh"]
 
 
-def launched_by(lab, php, wrapper):
-    """`php`, with a php-cgi that starts through `wrapper`."""
-    launcher = lab.folder("launcher") / "php-cgi"
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, wrapper))} "$@"\n')
+def server_binary(php):
+    return (php.fpm or php.cgi).resolve()
+
+
+def start_server(lab, php, command=None, **settings):
+    """FPM, or php-cgi in the builds that have none. `command` takes the place of its binary."""
+    launcher = lab.folder("launcher") / "php"
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command or [server_binary(php)]))} "$@"\n')
     launcher.chmod(0o755)
-    return dataclasses.replace(php, cgi=launcher)
+    return (Fpm if php.fpm else Cgi)(lab, dataclasses.replace(php, fpm=launcher, cgi=launcher), **settings)
 
 
 def another_version(php):
@@ -61,16 +65,16 @@ def another_version(php):
 
 
 def relocatable(php, binary):
-    """conda-forge's builds find their libraries relative to their own path."""
-    return ["env", f"LD_LIBRARY_PATH={php.cgi.resolve().parents[1]}/lib", binary]
+    """conda-forge's builds, which have no FPM, find their libraries relative to their own path."""
+    return [binary] if php.fpm else ["env", f"LD_LIBRARY_PATH={server_binary(php).parents[1]}/lib", binary]
 
 
 def test_a_binary_replaced_by_an_upgrade(lab, php, watch):
-    binary, new_php = lab.folder("with space") / "php-cgi", another_version(php)
-    shutil.copy(php.cgi, binary)
-    old = Cgi(lab, launched_by(lab, php, relocatable(php, binary)))
-    os.rename(shutil.copy(new_php.cgi, lab.dir / "new"), binary)
-    new = Cgi(lab, launched_by(lab, new_php, relocatable(new_php, binary)))
+    binary, new_php = lab.folder("with space") / "php", another_version(php)
+    shutil.copy(server_binary(php), binary)
+    old = start_server(lab, php, relocatable(php, binary))
+    os.rename(shutil.copy(server_binary(new_php), lab.dir / "new"), binary)
+    new = start_server(lab, new_php, relocatable(new_php, binary))
     assert os.readlink(f"/proc/{old.pid}/exe").endswith(" (deleted)")
     check_servers(watch(), write_workload(lab), old, new)
 
@@ -92,22 +96,22 @@ def test_a_chrooted_pool(lab, php, watch):
 def test_another_php_at_the_same_path_on_overlayfs(lab, php, watch):
     """As in a container: the layers are on different file systems, so the device numbers all differ."""
     lower, scratch = lab.folder("lower"), lab.folder("scratch")
-    path = lab.folder("bin") / "php-cgi"
-    shutil.copy(DEBIAN_PHP.cgi, path)
-    shutil.copy(php.cgi, lower / path.name)
+    path = lab.folder("bin") / "php"
+    shutil.copy(DEBIAN_PHP.fpm, path)
+    shutil.copy(server_binary(php), lower / path.name)
     overlay = after(f"mount -t tmpfs tmpfs {scratch}; mkdir {scratch}/upper {scratch}/work; "
                     f"mount -t overlay -o lowerdir={lower},upperdir={scratch}/upper,workdir={scratch}/work "
                     f"overlay {path.parent}")
-    contained = Cgi(lab, launched_by(lab, php, [*PRIVATE_PIDS, *overlay, *relocatable(php, path)]))
-    on_host = Cgi(lab, dataclasses.replace(DEBIAN_PHP, cgi=path))
+    contained = start_server(lab, php, [*PRIVATE_PIDS, *overlay, *relocatable(php, path)])
+    on_host = start_server(lab, DEBIAN_PHP, [path])
     check_servers(watch(), write_workload(lab), contained, on_host)
     contained.process.stop(signal.SIGKILL)  # unshare passes no gentler signal on
 
 
 def test_php_started_through_the_loader(lab, php, watch):
-    headers = lab.run(["readelf", "--program-headers", php.cgi]).stdout
+    headers = lab.run(["readelf", "--program-headers", server_binary(php)]).stdout
     loader = re.search(r"interpreter: (.*)\]", headers)[1]
-    server = Cgi(lab, launched_by(lab, php, [loader, php.cgi.resolve()]))
+    server = start_server(lab, php, [loader, server_binary(php)])
     assert "ld-linux" in os.readlink(f"/proc/{server.pid}/exe")
     check_servers(watch(), write_workload(lab), server)
 
@@ -115,7 +119,7 @@ def test_php_started_through_the_loader(lab, php, watch):
 def test_code_moved_to_huge_pages(lab, php, watch):
     """PHP moves only whole, aligned 2 MiB of its code, so whether it has any depends on the load address."""
     for _ in range(30):
-        server = Cgi(lab, php, opcache=True, ini={"opcache.huge_code_pages": 1})
+        server = start_server(lab, php, opcache=True, ini={"opcache.huge_code_pages": 1})
         server.request(lab.write("empty.php", ""))
         mappings = Path(f"/proc/{server.pid}/maps").read_text()
         if re.search(r" r-xp 00000000 00:(00 0 *|.*anon_hugepage.*)$", mappings, re.MULTILINE):
