@@ -28,8 +28,8 @@ HAND_BACK = [ -z "$$SUDO_UID" ] || find $(BUILD) $(WEB)/node_modules -xdev -user
 # Installs those groups of scripts/packages.txt, and builds both programs.
 define prepare
 	$(Q)scripts/install-packages $(1)
-	+$(Q)$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --silent all
-	$(Q)$(HAND_BACK)
+	+$(Q)$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --silent all; \
+		status=$$?; $(HAND_BACK); exit $$status
 endef
 
 include mk/build.mk
