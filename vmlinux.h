@@ -22,6 +22,10 @@ struct timespec64 {
     __s64 tv_sec;
 };
 
+struct itimerspec64 {
+    struct timespec64 it_value;
+};
+
 struct inode {
     unsigned long i_ino;
     __s64 i_size;
@@ -84,6 +88,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct task_struct *group_leader;
     struct task_struct *real_parent;
+    struct bpf_local_storage *bpf_storage;
 };
 
 #pragma clang attribute pop

@@ -2,7 +2,11 @@
 #pragma once
 
 /* Which processes are PHP. One that runs a known executable is adopted here, with no help from the agent, so
- * that it is covered however short its life. Of any other, the agent is asked once per image. */
+ * that it is covered however short its life. Of any other, the agent is asked once per image.
+ *
+ * Off the hot path, kernel pointers are followed with BPF_CORE_READ(). For each one that is followed
+ * directly, the verifier searches all of the kernel's BTF by name, which would be most of our start-up time.
+ */
 
 #include "common.bpf.h"
 
@@ -20,6 +24,11 @@ MAP(BPF_MAP_TYPE_TASK_STORAGE, 0, BPF_F_NO_PREALLOC, int, __u32) scope SEC(".map
 /* PIDs that the operator's filters exclude. */
 MAP(BPF_MAP_TYPE_HASH, 8192, BPF_F_NO_PREALLOC, __u32, __u32) muted SEC(".maps");
 
+/* A subprogram cannot take a task, but it can take a task's address. */
+static __always_inline __u64 address_of(struct task_struct *task) {
+    return (__u64)BPF_CORE_READ(task, group_leader);
+}
+
 /* A process's ID as the agent sees it; 0 if it cannot. The kernel's own helper misses nested namespaces. */
 SUBPROGRAM __u32 visible_pid(__u64 task_address) {
     struct pid *pid = BPF_CORE_READ((struct task_struct *)task_address, group_leader, thread_pid);
@@ -34,37 +43,34 @@ SUBPROGRAM __u32 visible_pid(__u64 task_address) {
     return 0;
 }
 
-/* To the verifier a task is a pointer, which a subprogram cannot take; what is read through memory is not. */
-static __always_inline __u32 pid_of(struct task_struct *task) {
-    return visible_pid((__u64)BPF_CORE_READ(task, group_leader));
-}
-
 static __always_inline struct process_state *state_of(struct task_struct *task) {
     return bpf_task_storage_get(&processes, task, NULL, 0);
 }
 
-static __always_inline bool is_in_scope(struct task_struct *task) {
-    return !settings.has_scope || bpf_task_storage_get(&scope, task->group_leader, NULL, 0);
+static __always_inline bool is_in_scope(struct task_struct *leader) {
+    return !settings.has_scope || bpf_task_storage_get(&scope, leader, NULL, 0);
 }
 
-static __always_inline struct file_key file_key_of(struct inode *inode) {
-    struct file_key key = {.inode = inode->i_ino, .size_bytes = inode->i_size};
-
+static __always_inline __s64 mtime_sec_of(struct inode *inode) {
     if (bpf_core_field_exists(inode->i_mtime_sec))
-        key.mtime_sec = inode->i_mtime_sec;
-    else if (bpf_core_field_exists(((struct inode___6_7 *)inode)->__i_mtime))
-        key.mtime_sec = ((struct inode___6_7 *)inode)->__i_mtime.tv_sec;
-    else
-        key.mtime_sec = ((struct inode___6_1 *)inode)->i_mtime.tv_sec;
-    return key;
+        return BPF_CORE_READ(inode, i_mtime_sec);
+    if (bpf_core_field_exists(((struct inode___6_7 *)inode)->__i_mtime))
+        return BPF_CORE_READ((struct inode___6_7 *)inode, __i_mtime.tv_sec);
+    return BPF_CORE_READ((struct inode___6_1 *)inode, i_mtime.tv_sec);
 }
 
 static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
-    return (struct image_key){file_key_of(mm->exe_file->f_inode), mm->exec_vm / ((1 << 20) / PAGE_BYTES)};
+    struct inode *inode = BPF_CORE_READ(mm, exe_file, f_inode);
+
+    return (struct image_key){
+        .file = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), mtime_sec_of(inode)},
+        .code_mib = BPF_CORE_READ(mm, exec_vm) / ((1 << 20) / PAGE_BYTES),
+    };
 }
 
 static __always_inline void ask_agent(struct task_struct *task, const struct image_key *image, __u16 flags) {
-    struct question_event question = {{EVENT_QUESTION, flags, pid_of(task), bpf_ktime_get_ns(), 0}, *image};
+    struct question_event question = {
+        {EVENT_QUESTION, flags, visible_pid(address_of(task)), bpf_ktime_get_ns(), 0}, *image};
 
     if (question.event.pid)
         publish(&question, sizeof(question), URGENT);
@@ -90,11 +96,14 @@ static __always_inline bool is_time_to_ask(const struct image_key *image) {
     return true;
 }
 
-static __noinline void announce(struct task_struct *task, struct process_state *process, __u16 flags) {
+SUBPROGRAM int announce(__u64 task_address, struct process_state *process, __u32 flags) {
+    if (!process)
+        return 0;
+
     struct process_event out = {
         .event = event_of(EVENT_PROCESS, process, bpf_ktime_get_ns()),
         .run_ns = process->run_ns,
-        .parent_pid = pid_of(task->real_parent),
+        .parent_pid = visible_pid((__u64)BPF_CORE_READ((struct task_struct *)task_address, real_parent)),
         .uid = (__u32)bpf_get_current_uid_gid(),
         .is_supported = process->php.is_supported,
     };
@@ -104,6 +113,7 @@ static __noinline void announce(struct task_struct *task, struct process_state *
 
     /* Of a new program, the agent wants to read /proc while it can. */
     process->is_announced = publish(&out, sizeof(out), flags == EVENT_FORKED ? CAN_WAIT : URGENT) == 0;
+    return 0;
 }
 
 enum adoption {
@@ -114,10 +124,13 @@ enum adoption {
 
 /* For a main thread that has no state. Reads nothing of the process's own memory. */
 static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
-    struct mm_struct *mm = task->mm;
+    if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !is_in_scope(task))
+        return NOT_OURS;
 
-    if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !mm || !mm->start_code ||
-        !is_in_scope(task))
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    __u64 start_code = BPF_CORE_READ(mm, start_code);
+
+    if (!start_code) /* in the middle of an exec */
         return NOT_OURS;
 
     struct image_key image = image_key_of(mm);
@@ -129,14 +142,14 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
         return NOT_OURS;
     }
 
-    __u32 pid = pid_of(task);
+    __u32 pid = visible_pid(address_of(task));
 
     if (!pid)
         return NOT_OURS;
 
     struct process_state *process =
         bpf_task_storage_get(&processes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    __u64 bias = mm->start_code - known->code_address;
+    __u64 bias = start_code - known->code_address;
 
     if (!process)
         return NO_ROOM;
@@ -146,18 +159,18 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     process->php = *known;
     php_symbols_relocate(&process->php.symbols, bias);
     process->php.code_address += bias;
-    announce(task, process, flags);
+    announce(address_of(task), process, flags);
     return ADOPTED;
 }
 
 /* May we read this process's memory now? Between its exec and our hearing of it, that is another program's.
  */
 static __always_inline bool is_readable(struct task_struct *task, struct process_state *process) {
-    if (!settings.is_on || !process->php.is_supported || task->mm->start_code != process->php.code_address ||
+    if (task->mm->start_code != process->php.code_address || !settings.is_on || !process->php.is_supported ||
         (settings.has_muted && bpf_map_lookup_elem(&muted, &process->pid)))
         return false;
     if (!process->is_announced)
-        announce(task, process, 0);
+        announce(address_of(task), process, 0);
     return true;
 }
 
@@ -197,7 +210,7 @@ int BPF_PROG(on_exit, struct task_struct *task) {
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
-    if (child->pid != child->tgid || !is_in_scope(parent))
+    if (child->pid != child->tgid || !is_in_scope(parent->group_leader))
         return 0;
     if (settings.has_scope)
         bpf_task_storage_get(&scope, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -218,16 +231,16 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
     if (is_readable(parent, original))
         engine_find_server(original);
     copy->server = original->server;
-    copy->pid = pid_of(child);
+    copy->pid = visible_pid(address_of(child));
     copy->php = original->php;
     copy->opcache = original->opcache;
     copy->run_ns = original->run_ns;
     copy->is_request_copy = original->request.seen_ns != 0;
-    announce(child, copy, EVENT_FORKED);
+    announce(address_of(child), copy, EVENT_FORKED);
 
     /* Apache loads its modules anew on a reload, perhaps at another address. */
     if (copy->php.is_library && !copy->is_request_copy) {
-        struct image_key image = image_key_of(child->mm);
+        struct image_key image = image_key_of(BPF_CORE_READ(child, mm));
 
         ask_agent(child, &image, 0);
     }

@@ -8,6 +8,12 @@
 
 #include "process.bpf.h"
 
+static __always_inline struct mm_struct *current_mm(void) {
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+    return BPF_CORE_READ(task, mm);
+}
+
 static __always_inline void request_end(struct process_state *process, __u64 now_ns, __u64 next_php_time) {
     struct request_end_event out = {
         .event = event_of(EVENT_REQUEST_END, process, now_ns),
@@ -17,13 +23,13 @@ static __always_inline void request_end(struct process_state *process, __u64 now
     };
 
     publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
+    process->ends_by_timer = process->ends_by_timer && process->request.phase == PHASE_ENDING;
     process->request = (struct request_state){0};
 }
 
 /* If the ring is full, the process stays outside any request and the next event tries again. */
-static __always_inline void request_begin(struct task_struct *task, struct process_state *process,
-                                          struct head *head, const struct glance *glance, enum phase phase,
-                                          __u64 now_ns) {
+static __always_inline void request_begin(struct process_state *process, struct head *head,
+                                          const struct glance *glance, enum phase phase, __u64 now_ns) {
     struct event stamp = {
         .type = EVENT_REQUEST_BEGIN,
         .flags = phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE,
@@ -31,7 +37,9 @@ static __always_inline void request_begin(struct task_struct *task, struct proce
         .time_ns = now_ns,
         .request_ns = now_ns,
     };
-    __u64 size = head_finish(head, process, &stamp, glance, bpf_get_current_uid_gid(), task->mm->arg_start);
+    struct mm_struct *mm = process->is_title_sent ? NULL : current_mm();
+    __u64 size = head_finish(head, process, &stamp, glance, bpf_get_current_uid_gid(),
+                             mm ? BPF_CORE_READ(mm, arg_start) : 0);
 
     if (publish(&head->out, size, head->values[FIELD_DEBUG] ? URGENT : CAN_WAIT) == 0) {
         process->request = head_request_state(head, phase);
@@ -55,8 +63,7 @@ SUBPROGRAM int request_read_outcome(struct process_state *process, __u32 phase) 
     return 0;
 }
 
-static __always_inline bool passes_verification(struct task_struct *task, struct process_state *process,
-                                                enum phase phase) {
+static __always_inline bool passes_verification(struct process_state *process, enum phase phase) {
     if (process->is_verified)
         return true;
     if (phase == PHASE_IDLE || !engine_find_server(process) || engine_verify(process))
@@ -65,7 +72,7 @@ static __always_inline bool passes_verification(struct task_struct *task, struct
     /* While a request ends, what we check is being torn down. */
     if (phase != PHASE_ENDING && ++process->n_mismatches == MAX_MISMATCHES) {
         process->php.is_supported = false;
-        announce(task, process, EVENT_MISMATCH);
+        announce(bpf_get_current_task(), process, EVENT_MISMATCH);
     }
     return false;
 }
@@ -91,13 +98,16 @@ static __always_inline enum sameness compare_request(const struct request_state 
     return COMPARE_HEADS;
 }
 
-static __noinline void request_reconcile(struct task_struct *task, struct process_state *process,
-                                         const struct glance *glance, __u32 context, __u64 now_ns) {
+SUBPROGRAM int request_reconcile(struct process_state *process, const struct glance *glance, __u32 context,
+                                 __u64 now_ns) {
+    if (!process || !glance)
+        return 0;
+
     struct request_state *request = &process->request;
     enum phase phase = engine_phase(&process->php, glance);
 
-    if (!passes_verification(task, process, phase))
-        return;
+    if (!passes_verification(process, phase))
+        return 0;
 
     /* A CLI run is one request, up to its exit. */
     bool is_running_cli = process->server == SERVER_CLI && request->seen_ns;
@@ -108,7 +118,7 @@ static __noinline void request_reconcile(struct task_struct *task, struct proces
                 request_read_outcome(process, phase);
             request_end(process, now_ns, 0);
         }
-        return;
+        return 0;
     }
 
     enum sameness sameness = is_running_cli ? SAME : compare_request(request, glance, phase, context);
@@ -117,9 +127,13 @@ static __noinline void request_reconcile(struct task_struct *task, struct proces
         struct head *head = bpf_map_lookup_elem(&heads, &(__u32){context});
 
         if (!head)
-            return;
-        head->environment_start = task->mm->env_start;
-        head->environment_end = task->mm->env_end;
+            return 0;
+        if (process->server == SERVER_CLI || process->server == SERVER_CGI) {
+            struct mm_struct *mm = current_mm();
+
+            head->environment_start = BPF_CORE_READ(mm, env_start);
+            head->environment_end = BPF_CORE_READ(mm, env_end);
+        }
 
         /* FastCGI drops its parameters a moment before the request is over. */
         bool has_head = head_read(head, process) == 0;
@@ -128,39 +142,41 @@ static __noinline void request_reconcile(struct task_struct *task, struct proces
             if (request->seen_ns)
                 request_end(process, now_ns, glance->php_time);
             if (has_head)
-                request_begin(task, process, head, glance, phase, now_ns);
+                request_begin(process, head, glance, phase, now_ns);
         }
     }
     if (!request->seen_ns)
-        return;
+        return 0;
 
     request->phase = phase;
     request->php_time = glance->php_time;
-    if (phase == PHASE_ENDING || (context == CONTEXT_TICK && phase == PHASE_RUNNING))
+    if (phase == PHASE_ENDING && !request->has_outcome) {
         request_read_outcome(process, phase);
+        request->has_outcome = context == CONTEXT_TIMER;
+    }
+    return 0;
 }
 
 /* Brings process->request up to date, and returns the leaf frame. */
-static __always_inline __u64 observe(struct task_struct *task, struct process_state *process,
-                                     enum context context, __u64 now_ns) {
+static __always_inline __u64 observe(struct process_state *process, enum context context, __u64 now_ns) {
     struct glance glance = {0};
 
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
 
     /* The usual case: PHP code is running, and PHP's own start time is the one that we know. */
-    if (context != CONTEXT_TIMER && glance.leaf && glance.php_time &&
-        glance.php_time == process->request.php_time) {
-        if (context == CONTEXT_TICK)
-            request_read_outcome(process, PHASE_RUNNING);
-    } else {
-        request_reconcile(task, process, &glance, context, now_ns);
-    }
+    if (context == CONTEXT_TIMER || !glance.leaf || !glance.php_time ||
+        glance.php_time != process->request.php_time)
+        request_reconcile(process, &glance, context, now_ns);
+
+    /* If nothing will tell us when it ends, this may be our last look at it. */
+    if (context == CONTEXT_TICK && glance.leaf && process->request.seen_ns && !process->ends_by_timer)
+        request_read_outcome(process, PHASE_RUNNING);
     return glance.leaf;
 }
 
 SEC("tp_btf/itimer_state")
-int BPF_PROG(on_timer, int which) {
+int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct process_state *process;
 
@@ -170,7 +186,13 @@ int BPF_PROG(on_timer, int which) {
     process = state_of(task);
     if (!process && adopt(task, 0) == ADOPTED)
         process = state_of(task);
-    if (process && is_readable(task, process))
-        observe(task, process, CONTEXT_TIMER, bpf_ktime_get_ns());
+    if (!process || !is_readable(task, process))
+        return 0;
+
+    observe(process, CONTEXT_TIMER, bpf_ktime_get_ns());
+    if (process->request.phase == PHASE_RUNNING)
+        process->ends_by_timer = value->it_value.tv_sec != 0;
+    else if (process->request.phase == PHASE_ENDING)
+        process->ends_by_timer = true;
     return 0;
 }

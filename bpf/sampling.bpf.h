@@ -9,12 +9,12 @@
 MAP(BPF_MAP_TYPE_HASH, 64, 0, __u32, __u64) debugged SEC(".maps");
 
 static long note_shared_mapping(struct task_struct *task, struct vm_area_struct *vma, struct opcache *ret) {
-    struct inode *inode = vma->vm_file->f_inode;
+    struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
 
     if (vma->vm_flags & VM_SHARED) {
         ret->start = vma->vm_start;
         ret->size_bytes = vma->vm_end - vma->vm_start;
-        ret->id = mix(mix(settings.seed, inode->i_ino), inode->i_generation);
+        ret->id = mix(mix(settings.seed, BPF_CORE_READ(inode, i_ino)), BPF_CORE_READ(inode, i_generation));
     }
     return 0;
 }
@@ -46,7 +46,7 @@ static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64
 
 static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
-    __u64 now_ns = bpf_ktime_get_ns(), leaf = observe(task, process, CONTEXT_TICK, now_ns);
+    __u64 now_ns = bpf_ktime_get_ns(), leaf = observe(process, CONTEXT_TICK, now_ns);
 
     if (!walk || !process->php.is_supported)
         return;

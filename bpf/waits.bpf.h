@@ -12,14 +12,21 @@
 #define MAX_WALK_DEBT_NS 100000000ULL
 #define THINNING 16
 
-static __always_inline void wait_begin(struct task_struct *task, struct process_state *process,
-                                       bool is_preempted, __u64 now_ns) {
+/* Most tasks have no BPF storage at all, and that is quicker to see than to ask. */
+static __always_inline struct process_state *quick_state_of(struct task_struct *task) {
+    return task->bpf_storage ? state_of(task) : NULL;
+}
+
+SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64 now_ns) {
+    if (!process)
+        return 0;
+
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
-    __u64 leaf = observe(task, process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
+    __u64 leaf = observe(process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
     __u64 debt_until_ns = process->walk_debt_until_ns > now_ns ? process->walk_debt_until_ns : now_ns;
 
     if (!walk || !settings.walk_waits || !process->request.seen_ns)
-        return;
+        return 0;
 
     walk->out.event = event_of(EVENT_WAIT_BEGIN, process, now_ns);
     walk->out.event.flags = is_preempted ? EVENT_PREEMPTED : 0;
@@ -35,6 +42,7 @@ static __always_inline void wait_begin(struct task_struct *task, struct process_
     process->woken_ns = is_preempted ? now_ns : 0;
     process->waiting_since_ns =
         publish_sample(&walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
+    return 0;
 }
 
 static __always_inline void wait_end(struct process_state *process, __u64 now_ns) {
@@ -50,22 +58,20 @@ static __always_inline void wait_end(struct process_state *process, __u64 now_ns
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
              unsigned int previous_state) {
-    /* PID 0 is the idle task. */
-    struct process_state *leaving = previous->pid ? state_of(previous) : NULL;
-    struct process_state *arriving = next->pid ? state_of(next) : NULL;
+    struct process_state *leaving = quick_state_of(previous), *arriving = quick_state_of(next);
 
     if (arriving && arriving->waiting_since_ns)
         wait_end(arriving, bpf_ktime_get_ns());
 
     /* A copy that only waits for its exec is no request of its own; a tick would make it one. */
     if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns) && is_readable(previous, leaving))
-        wait_begin(previous, leaving, preempt || previous_state == 0, bpf_ktime_get_ns());
+        wait_begin(leaving, preempt || previous_state == 0, bpf_ktime_get_ns());
     return 0;
 }
 
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task) {
-    struct process_state *process = state_of(task);
+    struct process_state *process = quick_state_of(task);
 
     if (process && process->waiting_since_ns && !process->woken_ns)
         process->woken_ns = bpf_ktime_get_ns();

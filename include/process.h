@@ -80,7 +80,8 @@ struct request_state {
     __u32 status;
     __u8 phase;
     __u8 is_debug;
-    __u8 reserved[2];
+    __u8 has_outcome; /* the status and peak are final */
+    __u8 reserved;
 };
 
 /* Kept with the main thread of each PHP process. What every event reads comes first. */
@@ -100,7 +101,8 @@ struct process_state {
     __u32 n_opcache_searches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
-    __u8 reserved[2];
+    __u8 ends_by_timer;   /* PHP will clear a time limit at the end of the request, as it did last time */
+    __u8 reserved;
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");

@@ -239,10 +239,8 @@ INLINE void head_fall_back(struct head *head, enum field field, __u64 pointer_ad
         head->values[field] = read_u64(pointer_address);
 }
 
-SUBPROGRAM int head_find(struct head *head, const struct process_state *process) {
-    if (!head || !process)
-        return -1;
-
+/* Inline, as the kernel allows only eight nested calls. */
+INLINE int head_find(struct head *head, const struct process_state *process) {
     const struct php_layout *layout = &process->php.layout;
     __u64 globals = process->php.symbols.sapi_globals,
           context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
@@ -303,7 +301,7 @@ static long head_fingerprint_step(__u32 word, struct head **context) {
 /* Fills the text of head->out, and a fingerprint that differs between requests whose texts do.
  * Fails if there is no request to read. */
 SUBPROGRAM int head_read(struct head *head, const struct process_state *process) {
-    if (!head || head_find(head, process) < 0)
+    if (!head || !process || head_find(head, process) < 0)
         return -1;
 
     head->text_bytes = 0;
