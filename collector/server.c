@@ -16,10 +16,15 @@
 /* Of all the bodies that are being received. */
 #define MAX_BODIES_BYTES (128 * MIB)
 
+/* Once slow clients have left this much waiting to be sent, only small answers are. */
+#define MAX_REPLIES_BYTES (256 * MIB)
+#define SMALL_REPLY_BYTES (64 * KIB)
+
 struct server {
     struct api *api;
     struct MHD_Daemon *daemon;
     atomic_size_t bodies_bytes;
+    atomic_size_t replies_bytes;
 };
 
 struct exchange {
@@ -29,6 +34,7 @@ struct exchange {
     size_t received_bytes;
     struct buffer body;
     int body_failure;
+    size_t reply_bytes;
     char target[];
 };
 
@@ -50,9 +56,12 @@ static void drop_body(struct server *server, struct exchange *exchange) {
 static void end_exchange(void *context, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode code) {
     AUTO_FREE struct exchange *exchange = TAKE_PTR(*state);
+    struct server *server = context;
 
-    if (exchange)
-        drop_body(context, exchange);
+    if (!exchange)
+        return;
+    drop_body(server, exchange);
+    server->replies_bytes -= exchange->reply_bytes;
 }
 
 static void receive(struct server *server, struct exchange *exchange, const char *data, size_t size) {
@@ -95,7 +104,14 @@ static enum MHD_Result answer(struct server *server, struct exchange *exchange, 
     struct unpacker headers;
 
     api_handle(server->api, &request, &response);
+    if (response.body.size > SMALL_REPLY_BYTES && server->replies_bytes > MAX_REPLIES_BYTES) {
+        http_response_done(&response);
+        request.body_failure = -EBUSY;
+        api_handle(server->api, &request, &response);
+    }
     drop_body(server, exchange);
+    exchange->reply_bytes = response.body.size;
+    server->replies_bytes += exchange->reply_bytes;
 
     reply = MHD_create_response_from_buffer(response.body.size, response.body.data, MHD_RESPMEM_MUST_FREE);
     if (!reply)
@@ -178,7 +194,7 @@ int server_start(struct api *api, union listen_address *address, struct server *
     if (!server->daemon)
         return error_set(error, -EIO, "cannot start the HTTP server's thread");
 
-    fd = -EBADF;
+    (void)TAKE_FD(fd); /* the daemon closes it */
     *ret = TAKE_PTR(server);
     return 0;
 }

@@ -32,9 +32,10 @@ static int parse_path_prefix(const char *value, void *field, struct error *error
 
 /* Guesses are not rate-limited, so length is the defence. */
 static int parse_secret(const char *value, void *field, struct error *error) {
-    int r = secret_read(value, field, error);
+    struct secret *secret = field;
+    int r = *value ? secret_read(value, secret, error) : 0;
 
-    if (r >= 0 && *value && strlen(((const struct secret *)field)->text) < MIN_SECRET_BYTES)
+    if (r >= 0 && *value && strlen(secret->text) < MIN_SECRET_BYTES)
         return error_set(error, -EINVAL,
                          "the secret is shorter than %d characters; make one with 'openssl rand -hex 32'",
                          MIN_SECRET_BYTES);

@@ -157,7 +157,11 @@ int handle_profile(struct call *call) {
     if (r < 0)
         return r;
     add_format_headers(call, &presentation);
-    return presentation.format->write(profile, presentation.clock, &call->response->body);
+    r = presentation.format->write(profile, presentation.clock, &call->response->body);
+    if (r == -EFBIG)
+        return error_set(&call->error, -E2BIG,
+                         "the profile is too large for this format; use pprof, or lower max_stacks");
+    return r;
 }
 
 int handle_execution_timeline(struct call *call) {

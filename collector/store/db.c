@@ -128,6 +128,7 @@ int db_query_values(struct db *db, sqlite3_stmt **ret, const char *sql, const st
     }
 
     for (int i = 0; i < sqlite3_bind_parameter_count(statement) && result == SQLITE_OK; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): there is a value for each parameter */
         result = values[i].blob
                      ? sqlite3_bind_blob64(statement, i + 1, values[i].blob, values[i].size, SQLITE_STATIC)
                      : sqlite3_bind_int64(statement, i + 1, values[i].integer);

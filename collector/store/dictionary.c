@@ -43,6 +43,7 @@ struct cache_entry {
 };
 
 struct dictionary_cache {
+    uint64_t generation; /* is mixed into each entry's hash, so that changing it forgets them all */
     struct cache_entry sets[CACHE_SETS][CACHE_WAYS]; /* the latest to be added comes first */
 };
 
@@ -52,47 +53,43 @@ int dictionary_cache_new(struct dictionary_cache **ret) {
 }
 
 void dictionary_cache_clear(struct dictionary_cache *cache) {
-    memset(cache, 0, sizeof(*cache));
+    cache->generation++;
 }
 
-/* Finds or adds the row, sees that it lasts until `entry->last_day`, and fills in the entry's ID. */
-static int save_row(struct writer *writer, enum kind kind, const void *content, size_t size,
-                    struct cache_entry *entry) {
-    int32_t short_hash = (int32_t)(entry->hash >> 32); /* the content is compared too */
+/* Finds or adds the row, sees that it lasts until `day`, and returns its ID. */
+static int save_row(struct writer *writer, enum kind kind, const void *content, size_t size, int32_t hash,
+                    int64_t day) {
     DB_ROWS rows = NULL;
     int64_t id;
     int r;
 
-    r = db_query(writer->db, &rows, statements[kind].find, {short_hash}, DB_BLOB(content, size));
+    r = db_query(writer->db, &rows, statements[kind].find, {hash}, DB_BLOB(content, size));
     if (r >= 0)
         r = db_next(rows);
     if (r < 0)
         return r;
 
     if (r == 0) {
-        id = db_insert(writer->db, statements[kind].insert, {short_hash}, {entry->last_day},
-                       DB_BLOB(content, size));
+        id = db_insert(writer->db, statements[kind].insert, {hash}, {day}, DB_BLOB(content, size));
         if (id < 0)
             return (int)id;
         writer_account(writer, STATE_AGGREGATE_BYTES, (int64_t)size + ROW_BYTES);
     } else {
         id = db_integer(rows, 0);
-        if (db_integer(rows, 1) < entry->last_day)
-            r = db_run(writer->db, statements[kind].touch, {entry->last_day}, {id});
+        if (db_integer(rows, 1) < day)
+            r = db_run(writer->db, statements[kind].touch, {day}, {id});
         if (r < 0)
             return r;
     }
-    if (id >= INT32_MAX)
-        return -ENOSPC;
-
-    entry->id = (uint32_t)id;
-    return 0;
+    return id < INT32_MAX ? (int)id : -ENOSPC;
 }
 
 static int save(struct stack_saver *saver, enum kind kind, const void *content, size_t size) {
     XXH128_hash_t hash = XXH3_128bits(size > 0 ? content : "", size);
-    struct cache_entry entry = {hash.low64, (uint16_t)(hash.high64 + kind), (uint16_t)saver->day};
-    struct cache_entry *set = saver->writer->cache->sets[(hash.high64 >> 32) % CACHE_SETS];
+    struct dictionary_cache *cache = saver->writer->cache;
+    struct cache_entry entry = {hash.low64 ^ cache->generation, (uint16_t)(hash.high64 + kind),
+                                (uint16_t)saver->day};
+    struct cache_entry *set = cache->sets[(hash.high64 >> 32) % CACHE_SETS];
     size_t way = 0;
     int r;
 
@@ -101,9 +98,10 @@ static int save(struct stack_saver *saver, enum kind kind, const void *content, 
     if (way < CACHE_WAYS && set[way].last_day >= entry.last_day)
         return (int)set[way].id;
 
-    r = save_row(saver->writer, kind, content, size, &entry);
+    r = save_row(saver->writer, kind, content, size, (int32_t)(hash.low64 >> 32), saver->day);
     if (r < 0)
         return r;
+    entry.id = (uint32_t)r;
 
     memmove(set + 1, set, MIN(way, CACHE_WAYS - 1) * sizeof(*set));
     set[0] = entry;

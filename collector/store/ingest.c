@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "collector/store/ingest.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/array.h"
@@ -78,8 +79,10 @@ static int section_of(struct ingest *ingest, uint32_t label_set) {
 static int count(struct ingest *ingest, uint32_t labels, struct tally tally) {
     int section = section_of(ingest, labels);
 
-    if (section >= 0)
-        tally_add(&ingest->sections[section].tally, &tally);
+    if (section < 0)
+        return section;
+    assert(ingest->sections);
+    tally_add(&ingest->sections[section].tally, &tally);
     return section;
 }
 

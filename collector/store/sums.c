@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "collector/store/sums.h"
 
+#include <assert.h>
+
 #include "base/array.h"
 
 #define MIN_SLOTS 64
@@ -64,6 +66,7 @@ static inline int add(struct sums *sums, uint32_t stack, uint32_t group, const s
         return 0;
     }
 
+    assert(sums->entries);
     sum = &sums->entries[*slot - 1].weight;
     sum->cpu_ns = add_saturating(sum->cpu_ns, weight->cpu_ns);
     sum->wall_ns = add_saturating(sum->wall_ns, weight->wall_ns);
