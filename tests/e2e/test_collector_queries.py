@@ -33,7 +33,8 @@ def fleet(module_lab):
             window.sample("/index.php;query;[blocked]", 2 * weight, entry="index.php", endpoint="/wiki/*")
             window.sample("/api.php;parse", 3 * weight, entry="api.php", format="xml")
             upload(collector, window.tally(weight, entry="index.php", endpoint="/wiki/*"))
-    wait_for(lambda: "flashlamp_collector_pending_uploads 0\n" in collector.get("/metrics").text, "the roll-up")
+    wait_for(lambda: "flashlamp_collector_pending_uploads 0\n" in collector.get("/metrics").text,
+             "the roll-up")
     return collector
 
 
@@ -61,7 +62,8 @@ def test_ranges_and_labels(fleet, query, expected):
 
 def test_headers_give_the_range_used_and_the_requests_in_it(fleet):
     headers = fleet.get("/api/v1/profile", from_=T0 + 15, until=T0 + 60, host="web2").headers
-    assert [int(headers[f"Flashlamp-{name}"]) for name in ("From", "Until", "Requests")] == [T0 + 10, T0 + 60, 10]
+    assert [int(headers[f"Flashlamp-{name}"])
+            for name in ("From", "Until", "Requests")] == [T0 + 10, T0 + 60, 10]
 
 
 def test_samples_keep_the_labels_asked_for(fleet):
@@ -78,7 +80,8 @@ def test_every_format_downloads(fleet, name):
 
 def test_large_answers_are_compressed_on_request(fleet):
     plain = fleet.get("/api/v1/timeline", from_=T0 - 7200, until=T0, points=2000)
-    packed = fleet.get("/api/v1/timeline", {"Accept-Encoding": "gzip"}, from_=T0 - 7200, until=T0, points=2000)
+    packed = fleet.get("/api/v1/timeline", {"Accept-Encoding": "gzip"}, from_=T0 - 7200, until=T0,
+                       points=2000)
     assert packed.headers["Content-Encoding"] == "gzip" and gzip.decompress(packed.body) == plain.body
 
 
@@ -91,7 +94,9 @@ def test_timeline(fleet):
 
 
 def test_label_names_and_values(fleet):
-    assert fleet.get("/api/v1/labels").json() == {"labels": ["endpoint", "entry", "format", "host", "service", "zone"]}
+    assert fleet.get("/api/v1/labels").json() == {
+        "labels": ["endpoint", "entry", "format", "host", "service", "zone"]
+    }
     answer = fleet.get("/api/v1/label-values", name="host", host="web1", entry="index.php").json()
     assert answer["values"] == [
         {"value": "web2", "cpu_ns": 30 * PERIOD_NS, "wall_ns": 90 * PERIOD_NS, "requests": 30},
@@ -131,7 +136,10 @@ def test_mistakes_are_named(fleet, target, status, cause):
 
 def test_a_request_holds_only_its_own_samples_with_lines_and_labels(collector):
     frames = (Frame("/index.php", "/index.php", 3, 1), Frame("App::run", "/app.php", 17, 12))
-    upload(collector, Window(T0, host="web1", release="r7").request("a", {frames: 2}).request("b", {"other": 5}))
+    upload(collector,
+           Window(T0, host="web1", release="r7").request("a", {
+               frames: 2
+           }).request("b", {"other": 5}))
 
     [sample] = collector.profile(request_id="a").samples
     assert (sample.frames, sample.value) == (frames, 2 * PERIOD_NS)
@@ -178,19 +186,26 @@ def test_a_retry_counts_once_even_without_its_detail(collector):
     window = Window(T0).request("a", {"work": 3})
     shed = Window(T0).sample("work", 3).tally(1)
     shed.upload_id = window.upload_id
-    assert [post(collector, sent).json()["duplicate"] for sent in (window, window, shed)] == [False, True, True]
+    assert [post(collector, sent).json()["duplicate"]
+            for sent in (window, window, shed)] == [False, True, True]
     assert ticks(collector.profile()) == {"work": 3}
 
 
 def test_a_timeline_answers_for_its_request_and_never_for_the_aggregates(collector):
     timeline = [("main;a", 1), ("main;b;[blocked]", 4), ("main;a", 2)]
-    upload(collector, Window(T0).request("debug", {"main;coarse": 3}, timeline, DEBUG).request("plain", {"x": 1}))
+    upload(collector,
+           Window(T0).request("debug", {
+               "main;coarse": 3
+           }, timeline, DEBUG).request("plain", {"x": 1}))
 
     assert ticks(collector.profile("wall", request_id="debug")) == {"main;a": 3, "main;b;[blocked]": 4}
     assert ticks(collector.profile("wall")) == {"main;coarse": 3, "x": 1}
 
     file = collector.get("/api/v1/execution-timeline", request_id="debug").json()
-    names = [";".join(file["shared"]["frames"][i]["name"] for i in stack) for stack in file["profiles"][0]["samples"]]
+    names = [
+        ";".join(file["shared"]["frames"][i]["name"] for i in stack)
+        for stack in file["profiles"][0]["samples"]
+    ]
     assert names == [stack for stack, _ in timeline]
     assert "no timeline" in collector.get("/api/v1/execution-timeline", request_id="plain").text
 
@@ -202,25 +217,39 @@ def test_a_request_too_short_to_sample_is_known(collector):
     assert collector.profile(request_id="short").samples == []
 
 
-@pytest.mark.parametrize("request_id", ["a/b?c&d=e+f %00", "<script>'\";--", "é\\", b"\xff\r\n\0raw", "x" * 5000],
+@pytest.mark.parametrize("request_id",
+                         ["a/b?c&d=e+f %00", "<script>'\";--", "é\\", b"\xff\r\n\0raw", "x" * 5000],
                          ids=range(5))
 def test_any_id_can_be_looked_up(collector, request_id):
     upload(collector, Window(T0).request(request_id, {"work": 1}, path=request_id).request("a", {"other": 1}))
     assert ticks(collector.profile(request_id=request_id)) == {"work": 1}
-    listed = {request["request_id"] for request in collector.get("/api/v1/requests").json()["requests"]} - {"a"}
+    listed = {request["request_id"]
+              for request in collector.get("/api/v1/requests").json()["requests"]} - {"a"}
     assert ticks(collector.profile(request_id=listed.pop())) == {"work": 1}
 
 
 def test_request_lists(collector):
     for i in range(30):
         window = Window(T0 + 10 * i, host=f"web{i % 2}")
-        upload(collector, window.request(f"r{i}", {"work": 1 + i * 7 % 30}, path=f"/wiki/{i}", start=T0 + 10 * i + 1))
-    upload(collector, Window(T0).request("slow", {"a": 100}, True, SLOW).request("capped", {"a": 99}, flags=SLOW | CAPPED)
-           .request("500", flags=FAILED, status=500).request("killed", {"a": 1}, True, KILLED, status=0)
-           .request("debug", {"a": 1}, True, DEBUG).request("running", {"a": 500}, final=False))
+        upload(collector,
+               window.request(f"r{i}", {"work": 1 + i * 7 % 30}, path=f"/wiki/{i}", start=T0 + 10 * i + 1))
+    upload(
+        collector,
+        Window(T0).request("slow", {
+            "a": 100
+        }, True, SLOW).request("capped", {
+            "a": 99
+        }, flags=SLOW | CAPPED).request("500", flags=FAILED,
+                                        status=500).request("killed", {
+                                            "a": 1
+                                        }, True, KILLED, status=0).request("debug", {
+                                            "a": 1
+                                        }, True, DEBUG).request("running", {"a": 500}, final=False))
 
     def ids(**query):
-        return [request["request_id"] for request in collector.get("/api/v1/requests", **query).json()["requests"]]
+        return [
+            request["request_id"] for request in collector.get("/api/v1/requests", **query).json()["requests"]
+        ]
 
     assert ids(limit=3) == ["r29", "r28", "r27"]
     assert ids(limit=2, host="web0", until=T0 + 100) == ["r8", "r6"]
@@ -228,7 +257,8 @@ def test_request_lists(collector):
     assert ids(limit=4, sort="duration") == ["slow", "capped", "r17", "r4"]
     assert ids(path="/wiki/2", min_duration_ms=220) == ["r29", "r25", "r21"]
     assert ids(status="5xx") == ids(status=500) == ["500"]
-    assert (ids(kind="slow"), sorted(ids(kind="failed")), ids(kind="debug")) == (["slow"], ["500", "killed"], ["debug"])
+    assert (ids(kind="slow"), sorted(ids(kind="failed")), ids(kind="debug")) == (["slow"], ["500", "killed"],
+                                                                                 ["debug"])
     assert [collector.get("/api/v1/requests", limit=n).json()["truncated"] for n in (34, 35)] == [True, False]
 
     [slow] = collector.get("/api/v1/requests", kind="slow").json()["requests"]
@@ -252,7 +282,8 @@ def test_a_flood_of_label_values_loses_values_but_no_time(lab):
     window = Window(T0, host="web1", entry="index.php")
     for i in range(100):
         window.sample("work", vhost=f"guess{i}.example")
-    upload(collector, window, Window(T0, host="web1", entry="index.php").sample("work", vhost="guess0.example"))
+    upload(collector, window,
+           Window(T0, host="web1", entry="index.php").sample("work", vhost="guess0.example"))
 
     profile = collector.profile(by="vhost", host="web1", entry="index.php")
     assert len(profile.label_values("vhost")) == 6

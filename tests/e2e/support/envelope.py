@@ -18,7 +18,7 @@ import struct
 from .pprof import MESSAGES, Frame, message_classes
 
 PERIOD_NS = 10_000_000
-FINAL, APPROXIMATE, CLI, DEBUG, SLOW, FAILED, KILLED, COARSENED, CAPPED, CUT_SHORT = (1 << i for i in range(10))
+FINAL, APPROXIMATE, CLI, DEBUG, SLOW, FAILED, KILLED, COARSENED, CAPPED = (1 << bit for bit in range(9))
 
 WindowMessage = message_classes("envelope", {
     **MESSAGES,
@@ -61,7 +61,8 @@ class Window:
         self._ids = {}
 
         self._string("")
-        for kind, unit in (("samples", "count"), ("cpu", "nanoseconds"), ("waits", "count"), ("wall", "nanoseconds")):
+        for kind, unit in (("samples", "count"), ("cpu", "nanoseconds"), ("waits", "count"), ("wall",
+                                                                                              "nanoseconds")):
             self.pprof.sample_type.add(type=self._string(kind), unit=self._string(unit))
         self.pprof.time_nanos = int(start * 10**9)
         self.pprof.duration_nanos = int(duration * 10**9)
@@ -80,8 +81,8 @@ class Window:
     def _location(self, frame):
         function = 1 + self._intern(
             ("function", frame.name, frame.file, frame.start_line), self.pprof.function,
-            lambda id_: self.pprof.function.add(id=id_, name=self._string(frame.name),
-                                                filename=self._string(frame.file), start_line=frame.start_line))
+            lambda id_: self.pprof.function.add(id=id_, name=self._string(frame.name), filename=self._string(
+                frame.file), start_line=frame.start_line))
         return 1 + self._intern(
             frame, self.pprof.location,
             lambda id_: self.pprof.location.add(id=id_).line.add(function_id=function, line=frame.line))
@@ -92,7 +93,8 @@ class Window:
                             lambda _: self.message.label_sets.add(strings=strings))
 
     def _add_sample(self, stack, values, label_set, request=0):
-        self.pprof.sample.add(location_id=[self._location(frame) for frame in frames_of(stack)[::-1]], value=values)
+        self.pprof.sample.add(location_id=[self._location(frame) for frame in frames_of(stack)[::-1]],
+                              value=values)
         self.message.sample_labels.append(label_set)
         self.message.sample_request.append(request)
         return len(self.pprof.sample) - 1
@@ -110,8 +112,8 @@ class Window:
         self.message.tallies.add(labels=self._label_set(labels), n_requests=n_requests)
         return self
 
-    def request(self, request_id, stacks=(), timeline=(), flags=0, final=True, execution=None, start=None, path="/",
-                labels=None, **numbers):
+    def request(self, request_id, stacks=(), timeline=(), flags=0, final=True, execution=None, start=None,
+                path="/", labels=None, **numbers):
         """`stacks` gives ticks by stack. `timeline` is a list of (stack, ticks), or True for the same stacks.
 
         `numbers` are other fields of the record, such as status or fragment.
@@ -122,14 +124,20 @@ class Window:
         cpu_ns, wall_ns = sum(values[1] for values in weights), sum(values[3] for values in weights)
         record = self.message.requests.add(
             execution=execution or os.urandom(16), flags=flags | (FINAL if final else 0), labels=label_set,
-            path=self._string(path), start_unix_ns=int((start or self.start) * 10**9),
-            **{"status": 200, "duration_ns": wall_ns, "cpu_ns": cpu_ns, "blocked_ns": wall_ns - cpu_ns, **numbers})
+            path=self._string(path), start_unix_ns=int((start or self.start) * 10**9), **{
+                "status": 200,
+                "duration_ns": wall_ns,
+                "cpu_ns": cpu_ns,
+                "blocked_ns": wall_ns - cpu_ns,
+                **numbers
+            })
 
         for stack, values in zip(stacks, weights):
             self._add_sample(stack, values, label_set, len(self.message.requests))
         delay_ns = 0
         for stack, ticks in stacks.items() if timeline is True else timeline:
-            record.spans.extend([delay_ns, self._add_sample(stack, [0] * 4, label_set), *self._values(stack, ticks)])
+            record.spans.extend(
+                [delay_ns, self._add_sample(stack, [0] * 4, label_set), *self._values(stack, ticks)])
             delay_ns = ticks * PERIOD_NS
         return self
 
@@ -144,8 +152,10 @@ def sign(body, secret):
 def post(server, body, secret=None, headers=None, prefix=""):
     """Returns the response, whatever it is."""
     body = body.encode() if isinstance(body, Window) else body
-    return server.request(f"{prefix}/api/v1/upload", {**(sign(body, secret) if secret else {}), **(headers or {})},
-                          "POST", body)
+    return server.request(f"{prefix}/api/v1/upload", {
+        **(sign(body, secret) if secret else {}),
+        **(headers or {})
+    }, "POST", body)
 
 
 def upload(server, *windows, **options):
