@@ -7,6 +7,8 @@ SOAK_MINUTES ?= 20
 .PHONY: bench soak
 bench:
 	$(call prepare,build wiki bench)
+	+$(Q)$(MAKE) --silent $(BUILD)/bench/make_fleet
+	$(Q)$(HAND_BACK)
 	$(Q)status=0; for name in $(BENCH); do \
 		echo "== $$name"; $(HARNESS) tests/bench/bench_$$name.py $(ARGS) || status=1; \
 	done; exit $$status
