@@ -133,7 +133,7 @@ static void prefixes_are_stripped_by_whole_folders(void **state) {
     assert_string_equal(profile_string(to, profile_function(to, 0)->file), "code.php");
 }
 
-static void merging_widens_times_and_drops_labels(void **state) {
+static void merging_widens_times_and_drops_detail(void **state) {
     CLEANUP(profile_freep) struct profile *from = NULL, *to = NULL;
     const struct sample *samples;
     size_t n;
@@ -144,13 +144,15 @@ static void merging_widens_times_and_drops_labels(void **state) {
     add_sample(from, "a", "request_id=2,host=h", TICKS(1));
     for (uint64_t start = 300; start > 0; start -= 100) {
         profile_set_times(from, (struct profile_times){start, 10, TICK_NS});
-        must(profile_merge(to, from, &(struct filter){.drop_keys = STRINGS("request_id")}));
+        must(profile_merge(to, from,
+                           &(struct filter){.drop_keys = STRINGS("request_id"), .drop_lines = true}));
     }
 
     samples = profile_samples(to, &n);
     assert_int_equal(n, 1);
     assert_int_equal(samples[0].labels, labels_of(to, "host=h"));
     assert_int_equal(samples[0].weight.n_ticks, 6);
+    assert_int_equal(profile_stack(to, samples[0].stack, &n)->line, 0);
     assert_int_equal(profile_times(to)->start_unix_ns, 100);
     assert_int_equal(profile_times(to)->duration_ns, 210);
 
@@ -264,7 +266,7 @@ int main(void) {
         cmocka_unit_test(filters_choose_samples),
         cmocka_unit_test(filters_reshape_stacks),
         cmocka_unit_test(prefixes_are_stripped_by_whole_folders),
-        cmocka_unit_test(merging_widens_times_and_drops_labels),
+        cmocka_unit_test(merging_widens_times_and_drops_detail),
         cmocka_unit_test(the_parts_of_a_profile_make_the_whole),
         cmocka_unit_test(reducing_keeps_time_and_the_number_of_requests),
         cmocka_unit_test(early_fragments_of_a_slow_request_are_kept),
