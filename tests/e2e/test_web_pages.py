@@ -101,6 +101,21 @@ def test_dragging_a_range(browser, wiki):
     browser.wait(lambda: int(browser.params["until"]) - T0 == approx(200, abs=20))
 
 
+def test_typing_a_range(browser, wiki):
+    browser.open(wiki.url)
+    browser.click("Last hour")
+    browser.click("Last 5 minutes")
+    browser.wait_for_text("No samples in this selection")
+
+    browser.click("Last 5 minutes")
+    for name, moment in (("from", T0), ("until", T0 + 60)):
+        browser.script("arguments[0].value = arguments[1]", browser.find(f"input[name={name}]"),
+                       time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)))
+    browser.click("Apply")
+    browser.wait_for_text("120 ms CPU in 5 requests")
+    assert browser.params == {"from": str(T0), "until": str(T0 + 60)}
+
+
 def test_downloads(browser, wiki):
     browser.open(f"{wiki.url}/?label.entry=api.php")
     browser.click("Download")

@@ -2,6 +2,7 @@
 // The collector's page: who is looking, and which page their URL names.
 
 import "../styles/base.css";
+import "../styles/tables.css";
 import "../styles/viewer.css";
 import "../styles/pages.css";
 import { type ComponentChildren, render } from "preact";

@@ -2,6 +2,7 @@
 // The .html format: the viewer on the profiles inside its own file.
 
 import "../styles/base.css";
+import "../styles/tables.css";
 import "../styles/viewer.css";
 import { render } from "preact";
 import { foldedText } from "./model/folded";

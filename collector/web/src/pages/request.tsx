@@ -37,6 +37,9 @@ const POLLING: [untilMs: number, delayMs: number][] = [
 ];
 const OVERDUE_MS = 30_000;
 
+/** Ranges grow to the edges of windows, and a slow request must not count towards what is usual. */
+const USUAL_GAP_SECONDS = 20;
+
 /** The labels that make requests alike. */
 const PEER_LABELS = ["service", "entry", "endpoint", "method"];
 
@@ -144,7 +147,11 @@ function Heading({ selection, chosen }: { selection: Selection; chosen: Executio
         runnable_ns: mean("runnable_ns"),
     };
     const start = Math.floor(Math.min(...chosen.map((execution) => execution.start_unix_ms)) / 1000);
-    const usual = prefixed(BASELINE, { from: start - HOUR, until: start, ...peersOf(chosen) });
+    const usual = prefixed(BASELINE, {
+        from: start - HOUR,
+        until: start - USUAL_GAP_SECONDS,
+        ...peersOf(chosen),
+    });
 
     return (
         <>

@@ -103,5 +103,6 @@ function SharePanel() {
 }
 
 export function ShareMenu() {
-    return <Popover label="Share">{() => <SharePanel />}</Popover>;
+    const params = String(useView().params);
+    return <Popover label="Share">{() => <SharePanel key={params} />}</Popover>;
 }

@@ -14,6 +14,15 @@ const PRESETS = [5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY
 
 const lastOf = (seconds: number): string => `Last ${formatSpan(seconds).replace(/^1 /, "")}`;
 
+function MomentField({ label, name, value }: { label: string; name: string; value: number }) {
+    return (
+        <label>
+            {label}
+            <input type="datetime-local" name={name} step={1} required defaultValue={localIso(value)} />
+        </label>
+    );
+}
+
 export function RangePicker({ selection }: { selection: Selection }) {
     const view = useView();
     const now = Math.round(useSession().now());
@@ -48,26 +57,8 @@ export function RangePicker({ selection }: { selection: Selection }) {
                     close();
                 })}
             >
-                <label>
-                    From{" "}
-                    <input
-                        type="datetime-local"
-                        name="from"
-                        step={1}
-                        required
-                        defaultValue={localIso(from)}
-                    />
-                </label>
-                <label>
-                    Until{" "}
-                    <input
-                        type="datetime-local"
-                        name="until"
-                        step={1}
-                        required
-                        defaultValue={localIso(until)}
-                    />
-                </label>
+                <MomentField label="From" name="from" value={from} />
+                <MomentField label="Until" name="until" value={until} />
                 <span class="muted">Times are in {Intl.DateTimeFormat().resolvedOptions().timeZone}.</span>
                 <button class="primary">Apply</button>
             </form>
