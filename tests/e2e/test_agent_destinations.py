@@ -30,13 +30,8 @@ def saved(folder, clock):
 
 def test_each_destination_has_its_own_detail(lab, site):
     details = "all", "kept", "aggregates"
-    agent = Agent(
-        lab,
-        "-r",
-        999,
-        config="".join(f"[folder {name}]\npath = {lab.dir / name}\ndetail = {name}\n" for name in details)
-        + "[requests]\nslow_threshold = 0",
-    )
+    folders = "".join(f"[folder {name}]\npath = {lab.dir / name}\ndetail = {name}\n" for name in details)
+    agent = Agent(lab, "-r", 999, "--slow-threshold", 0, config=folders, flush_interval_s=300)
     site.get("ordinary", work=50)
     site.get("failed", work=50, status=500)
     site.settle()
@@ -163,8 +158,16 @@ def test_tls_and_credentials(lab, site):
     assert "hunter2" not in agent.process.stderr and encoded not in agent.process.stderr
 
 
-def test_arc_lamp(lab, site):
-    redis = Redis(lab, "--requirepass", "hunter2")
+def test_a_proxy(lab, site):
+    proxy, url = Sink(lab), f"http://127.0.0.1:{free_port()}"
+    Agent(lab, config=f"[collector]\nurl = {url}\nproxy = {proxy.url}", env={"no_proxy": "*"})
+    site.get("one")
+    assert proxy.wait_for_posts(1)[0].path == f"{url}/api/v1/upload"
+
+
+@pytest.mark.parametrize("way", ["address = 127.0.0.1:{port}", "address = {socket}\nusername = default"])
+def test_arc_lamp(lab, site, way):
+    redis = Redis(lab, "--requirepass", "hunter2", "--unixsocket", lab.dir / "redis.sock")
     subscriber = lab.start(["redis-cli", "-p", redis.port, "--raw", "subscribe", "excimer", "excimer-wall"],
                            env={"REDISCLI_AUTH": "hunter2"})
     subscriber.wait_for_output("excimer-wall\n2\n")
@@ -175,7 +178,7 @@ def test_arc_lamp(lab, site):
         [debug]
         header = X-Debug
         [arclamp]
-        address = 127.0.0.1:{redis.port}
+        {way.format(port=redis.port, socket=lab.dir / "redis.sock")}
         password_file = {password}
         period = 10ms""")
     site.get("one", {"X-Debug": "1"}, work=300, nap=200)
