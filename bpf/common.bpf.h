@@ -88,6 +88,7 @@ static __always_inline struct event event_of(enum event_type type, const struct 
 
 #define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))
 #define target_read_string(to, size, address) bpf_probe_read_user_str(to, size, (const void *)(address))
+#define copy_string(to, size, from) bpf_probe_read_kernel_str(to, size, from)
 #define publish_function(out, size) publish(out, size, (out)->event.flags &EVENT_DEFERRED ? URGENT : CAN_WAIT)
 #define repeat(n, step, context)                  \
     do {                                          \

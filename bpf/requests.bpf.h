@@ -54,7 +54,7 @@ SUBPROGRAM int request_read_outcome(struct process_state *process, __u32 phase) 
 
     struct request_state *request = &process->request;
     __u32 status = process->server == SERVER_CLI ? 0 : engine_status(&process->php);
-    __u64 peak_bytes = phase == PHASE_IDLE ? 0 : engine_peak_memory_bytes(&process->php);
+    __u64 peak_bytes = phase == PHASE_IDLE ? 0 : engine_peak_memory_bytes(process);
 
     if (status != 200 || phase != PHASE_RUNNING)
         request->status = status;
@@ -157,22 +157,26 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
     return 0;
 }
 
-/* Brings process->request up to date, and returns the leaf frame. */
+/* Brings process->request up to date. Returns the leaf frame, except to the timer, which has no use for it.
+ */
 static __always_inline __u64 observe(struct process_state *process, enum context context, __u64 now_ns) {
     struct glance glance = {0};
 
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
 
-    /* The usual case: PHP code is running, and PHP's own start time is the one that we know. */
-    if (context == CONTEXT_TIMER || !glance.leaf || !glance.php_time ||
-        glance.php_time != process->request.php_time)
+    __u64 leaf = context == CONTEXT_TICK || (context == CONTEXT_SWITCH && glance.is_started)
+                     ? engine_leaf(&process->php)
+                     : 0;
+
+    /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
+    if (!leaf || !glance.php_time || glance.php_time != process->request.php_time)
         request_reconcile(process, &glance, context, now_ns);
 
     /* If nothing will tell us when it ends, this may be our last look at it. */
-    if (context == CONTEXT_TICK && glance.leaf && process->request.seen_ns && !process->ends_by_timer)
+    if (context == CONTEXT_TICK && leaf && process->request.seen_ns && !process->ends_by_timer)
         request_read_outcome(process, PHASE_RUNNING);
-    return glance.leaf;
+    return leaf;
 }
 
 SEC("tp_btf/itimer_state")

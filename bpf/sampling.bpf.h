@@ -3,6 +3,7 @@
 
 /* Timer ticks: the usual rate for every PHP process, and a fast one for debug requests. */
 
+#include "debt.bpf.h"
 #include "requests.bpf.h"
 
 /* From a PID to the request of its that the agent has admitted as a debug request. */
@@ -46,7 +47,19 @@ static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64
 
 static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
-    __u64 now_ns = bpf_ktime_get_ns(), leaf = observe(process, CONTEXT_TICK, now_ns);
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    /* In debt, one tick stands for several. Which one does not depend on its stack, so shares stay true. */
+    __u64 doublings = at_most(debt_level(process->tick_debt_until_ns, now_ns), MAX_TICK_DOUBLINGS);
+
+    if (doublings > 0 &&
+        (flags & EVENT_FAST ? process->n_fast_ticks++ : process->n_ticks++) & ((1 << doublings) - 1)) {
+        count(COUNTER_SAMPLES_TAKEN);
+        count(COUNTER_LOST_THINNED);
+        return;
+    }
+
+    __u64 leaf = observe(process, CONTEXT_TICK, now_ns);
 
     if (!walk || !process->php.is_supported)
         return;
@@ -54,9 +67,10 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
         find_opcache(task, process, leaf);
 
     walk->out.event = event_of(EVENT_TICK, process, now_ns);
-    walk->out.event.flags = flags;
+    walk->out.event.flags = flags | doublings << EVENT_DOUBLINGS_SHIFT;
     publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)),
                                        sizeof(walk->out)));
+    debt_add(&process->tick_debt_until_ns, now_ns);
 }
 
 /* A library's own thread, such as a resolver. Its time is the process's, but the PHP stack is not its own. */

@@ -4,12 +4,10 @@
 /* Time off the CPU, inside a request. Only the outgoing task's memory can be read, so the stack is taken as
  * the wait begins. These programs run for every task on the host, and leave at once unless it is PHP. */
 
+#include "debt.bpf.h"
 #include "requests.bpf.h"
 
-/* Walking waits may take 1/32 of a process's time, and run this far ahead of that. Beyond, waits are still
- * timed, but only one in THINNING is walked. */
-#define WALK_TIME_SHARE 32
-#define MAX_WALK_DEBT_NS 100000000ULL
+/* Of a process in debt, every wait is timed, but only one in so many is walked. */
 #define THINNING 16
 
 /* Most tasks have no BPF storage at all, and that is quicker to see than to ask. */
@@ -23,16 +21,15 @@ SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64
 
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
     __u64 leaf = observe(process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
-    __u64 debt_until_ns = process->walk_debt_until_ns > now_ns ? process->walk_debt_until_ns : now_ns;
 
     if (!walk || !settings.walk_waits || !process->request.seen_ns)
         return 0;
 
     walk->out.event = event_of(EVENT_WAIT_BEGIN, process, now_ns);
     walk->out.event.flags = is_preempted ? EVENT_PREEMPTED : 0;
-    if (debt_until_ns - now_ns < MAX_WALK_DEBT_NS) {
+    if (debt_level(process->wait_debt_until_ns, now_ns) == 0) {
         size = walk_stack(walk, process, leaf, 0);
-        process->walk_debt_until_ns = debt_until_ns + (bpf_ktime_get_ns() - now_ns) * WALK_TIME_SHARE;
+        debt_add(&process->wait_debt_until_ns, now_ns);
     } else if (!leaf || bpf_get_prandom_u32() % THINNING == 0) {
         size = walk_stack(walk, process, leaf, 0);
     } else {

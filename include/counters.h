@@ -9,6 +9,7 @@
     X(LOST_RING_FULL, "lost_ring_full", "Samples lost because the agent fell behind")                      \
     X(LOST_NO_STATE, "lost_no_state", "Samples lost because the kernel had no room for a process's state") \
     X(LOST_NO_MEMORY, "lost_no_memory", "Samples lost because the agent reached a memory bound")           \
+    X(LOST_THINNED, "lost_thinned", "Ticks skipped to bound the cost; the others stand in for their time") \
     X(LOST_EXCLUDED, "lost_excluded", "Samples of processes that the configuration excludes")              \
     X(STACKS_TRUNCATED, "stacks_truncated", "Stacks deeper than the limit")                                \
     X(STACKS_UNKNOWN, "stacks_unknown", "Stacks with a frame that could not be read")                      \

@@ -38,6 +38,10 @@ enum event_flag {
     EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
 };
 
+/* The top bits of a tick's flags: it stands for 2^N periods. */
+#define EVENT_DOUBLINGS_SHIFT 12
+#define MAX_TICK_DOUBLINGS 10
+
 struct event {
     __u16 type;
     __u16 flags;
@@ -97,7 +101,7 @@ struct function_event {
     __u16 sizes[N_NAME_PARTS]; /* each part is padded with NULs to a multiple of 8 */
     __u16 cut_hash;            /* tells names apart that differ only past the cut */
     union {
-        char text[N_NAME_PARTS * MAX_NAME_BYTES + 8];
+        char text[N_NAME_PARTS * MAX_NAME_BYTES + ZEND_STRING_VAL + 8];
         struct deferral {
             struct php_layout layout;
             struct opcache opcache;

@@ -80,6 +80,8 @@ struct php_symbols {
 #define ZEND_OP_OPCODE 28
 
 /* Zend/zend.h, Zend/zend_execute.h, Zend/zend_globals.h */
+#define ZEND_CLASS_TYPE 0
+#define ZEND_CLASS_TYPE_INTERNAL 1
 #define ZEND_CLASS_NAME 8
 #define ZEND_VM_STACK_END 8
 #define ZEND_EG_IN_SHUTDOWN 1

@@ -88,7 +88,7 @@ struct request_state {
 struct process_state {
     __u64 waiting_since_ns; /* 0 unless it is off the CPU, inside a request */
     __u64 woken_ns;
-    __u64 walk_debt_until_ns; /* see waits.bpf.h */
+    __u64 wait_debt_until_ns; /* see debt.bpf.h */
     __u32 pid;
     __u8 server;
     __u8 is_announced;
@@ -97,14 +97,18 @@ struct process_state {
     struct request_state request;
     struct interpreter php;
     struct opcache opcache;
+    __u64 heap; /* zend_mm_heap; 0 until it is found */
     __u64 run_ns;
+    __u64 tick_debt_until_ns;
+    __u16 n_ticks; /* while in debt */
+    __u16 n_fast_ticks;
     __u32 n_opcache_searches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
     __u8 ends_by_timer;   /* PHP will clear a time limit at the end of the request, as it did last time */
-    __u8 reserved;
+    __u8 reserved[5];
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
 _Static_assert(sizeof(struct interpreter) == 128, "no hidden padding");
-_Static_assert(sizeof(struct process_state) == 248, "no hidden padding");
+_Static_assert(sizeof(struct process_state) == 272, "no hidden padding");

@@ -124,8 +124,8 @@ static bool timeline_takes_slow_tick(const struct execution *execution, uint64_t
 
 int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t time_ns,
                    unsigned flags) {
-    uint64_t period_ns = flags & EVENT_FAST ? DEBUG_PERIOD_NS : ledger_period_ns(ledger);
-    struct weight weight = {.cpu_ns = period_ns, .wall_ns = period_ns, .n_ticks = 1};
+    struct weight weight = ledger_tick_weight(ledger, flags);
+    uint64_t period_ns = weight.cpu_ns;
     bool is_in_timeline = flags & EVENT_FAST ? execution->fast_since_ns != 0
                                              : timeline_takes_slow_tick(execution, time_ns, period_ns);
 

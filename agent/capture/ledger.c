@@ -42,6 +42,13 @@ uint64_t ledger_period_ns(const struct ledger *ledger) {
     return NS_PER_SEC / ledger->options.rate_hz;
 }
 
+struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags) {
+    uint64_t period_ns = flags & EVENT_FAST ? DEBUG_PERIOD_NS : ledger_period_ns(ledger);
+    uint64_t time_ns = period_ns << (flags >> EVENT_DOUBLINGS_SHIFT);
+
+    return (struct weight){.cpu_ns = time_ns, .wall_ns = time_ns, .n_ticks = 1};
+}
+
 struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t now_ns) {
     struct window *closed = ledger->window;
 

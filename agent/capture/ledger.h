@@ -40,6 +40,9 @@ void ledger_done(struct ledger *ledger);
 
 uint64_t ledger_period_ns(const struct ledger *ledger);
 
+/* Of a tick with these event flags. */
+struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags);
+
 /* A window to be opened next. */
 int ledger_new_window(struct window **ret);
 

@@ -44,6 +44,14 @@ static long target_read_string(void *to, size_t size, uint64_t address) {
     return (long)size;
 }
 
+static long copy_string(char *to, size_t size, const char *from) {
+    size_t length = strnlen(from, size - 1);
+
+    memcpy(to, from, length);
+    to[length] = '\0';
+    return (long)length + 1;
+}
+
 static long publish_function(const struct function_event *event, size_t size) {
     /* What we cannot read from here, nobody can. */
     return event->event.flags & EVENT_DEFERRED ? -EFAULT
@@ -149,7 +157,7 @@ int reader_snapshot(struct reader *reader, const struct memory *memory, const st
     stamp.type = EVENT_WAIT_BEGIN;
     stamp.flags = 0;
     process->waiting_since_ns = now_ns;
-    return reader_walk(reader, memory, process, &stamp, glance.leaf, sink);
+    return reader_walk(reader, memory, process, &stamp, engine_leaf(&process->php), sink);
 }
 
 /* A string that outlives the request changes only when opcache restarts. */

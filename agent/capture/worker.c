@@ -76,16 +76,15 @@ static uint64_t php_start_ns(const struct ledger *ledger, uint64_t php_time, uin
     return MIN(MAX((uint64_t)start_ns, earliest_ns), latest_ns);
 }
 
-static int add_idle_tick(struct worker *worker, struct ledger *ledger, uint32_t stack) {
+static int add_idle_tick(struct worker *worker, struct ledger *ledger, uint32_t stack, unsigned flags) {
     struct profile *profile = ledger->window->profile;
-    uint64_t period_ns = ledger_period_ns(ledger);
 
     if (worker->idle_labels < 0)
         worker->idle_labels = labeller_labels(ledger->options.labeller, &worker->facts, NULL, profile);
     if (worker->idle_labels < 0)
         return worker->idle_labels;
-    return profile_add(profile,
-                       &(struct sample){stack, (uint32_t)worker->idle_labels, 0, {period_ns, period_ns, 1}});
+    return profile_add(profile, &(struct sample){stack, (uint32_t)worker->idle_labels, 0,
+                                                 ledger_tick_weight(ledger, flags)});
 }
 
 int worker_settle(struct worker *worker, struct ledger *ledger) {
@@ -96,7 +95,7 @@ int worker_settle(struct worker *worker, struct ledger *ledger) {
     for (uint32_t i = 0; r >= 0 && i < n_ticks; i++)
         r = execution->seen_ns
                 ? execution_tick(execution, ledger, worker->early_stack, execution->start_ns, 0)
-                : add_idle_tick(worker, ledger, worker->early_stack);
+                : add_idle_tick(worker, ledger, worker->early_stack, 0);
     return r;
 }
 
@@ -153,8 +152,9 @@ int worker_tick(struct worker *worker, struct ledger *ledger, const struct event
         return execution_tick(&worker->execution, ledger, stack, event->time_ns, event->flags);
     if (event->flags & EVENT_FAST) /* the one that found its request over */
         return 0;
-    if (!worker->is_starting || (worker->n_early_ticks > 0 && stack != worker->early_stack))
-        return add_idle_tick(worker, ledger, stack);
+    if (!worker->is_starting || event->flags != 0 ||
+        (worker->n_early_ticks > 0 && stack != worker->early_stack))
+        return add_idle_tick(worker, ledger, stack, event->flags);
     worker->early_stack = stack;
     worker->n_early_ticks++;
     return 0;

@@ -19,12 +19,11 @@
 #define MAX_MISMATCHES 8
 
 struct glance {
-    __u64 leaf; /* EG(current_execute_data) */
     __u64 php_time;
     __u8 is_started; /* SG(sapi_started) */
 };
 
-/* The least that every sample needs. */
+/* The least that every event needs. */
 INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
     __u64 sapi[2] = {0}; /* sapi_started is in the word before global_request_time */
 
@@ -33,19 +32,22 @@ INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
         return -1;
     ret->is_started = sapi[0] >> (php->layout.sg_sapi_started % 8 * 8);
     ret->php_time = sapi[1];
-    ret->leaf = read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
     return 0;
 }
 
+INLINE __u64 engine_leaf(const struct interpreter *php) {
+    return read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
+}
+
 INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {
+    __u64 word =
+        read_u64(php->symbols.executor_globals + php->layout.eg_active); /* flags follows it closely */
     bool is_shutting_down =
-        read_u8(php->symbols.executor_globals + php->layout.eg_flags) & ZEND_EG_IN_SHUTDOWN;
+        word >> (((php->layout.eg_flags - php->layout.eg_active) & 7) * 8) & ZEND_EG_IN_SHUTDOWN;
 
     if (glance->is_started)
         return is_shutting_down ? PHASE_ENDING : PHASE_RUNNING;
-    return !is_shutting_down && read_u8(php->symbols.executor_globals + php->layout.eg_active)
-               ? PHASE_STARTING
-               : PHASE_IDLE;
+    return (__u8)word && !is_shutting_down ? PHASE_STARTING : PHASE_IDLE;
 }
 
 INLINE enum server engine_server(const struct interpreter *php) {
@@ -86,14 +88,20 @@ SUBPROGRAM int engine_verify(struct process_state *process) {
     return process->is_verified;
 }
 
-/* As memory_get_peak_usage(); 0 if PHP's allocator is off. */
-INLINE __u64 engine_peak_memory_bytes(const struct interpreter *php) {
-    __u64 chunk = read_u64(php->symbols.executor_globals + php->layout.eg_vm_stack) & ~(ZEND_CHUNK_BYTES - 1);
-    __u64 heap = read_u64(chunk), size_and_peak[2] = {0};
+/* As memory_get_peak_usage(); 0 if PHP's allocator is off. The heap stays where it is between requests. */
+INLINE __u64 engine_peak_memory_bytes(struct process_state *process) {
+    const struct interpreter *php = &process->php;
+    __u64 size_and_peak[2] = {0};
 
-    if (heap % ZEND_CHUNK_BYTES != ZEND_HEAP_IN_CHUNK)
-        return 0;
-    target_read(size_and_peak, sizeof(size_and_peak), heap + ZEND_HEAP_SIZE);
+    if (!process->heap) {
+        __u64 heap = read_u64(read_u64(php->symbols.executor_globals + php->layout.eg_vm_stack) &
+                              ~(ZEND_CHUNK_BYTES - 1));
+
+        if (heap % ZEND_CHUNK_BYTES != ZEND_HEAP_IN_CHUNK)
+            return 0;
+        process->heap = heap;
+    }
+    target_read(size_and_peak, sizeof(size_and_peak), process->heap + ZEND_HEAP_SIZE);
     return size_and_peak[1] >= size_and_peak[0] ? size_and_peak[1] : 0;
 }
 

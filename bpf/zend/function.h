@@ -11,6 +11,7 @@
 #include "cache.h"
 
 #define FUNCTION_READ_BYTES 256
+#define USUAL_NAME_BYTES 104
 
 struct namer {
     struct php_layout layout;
@@ -18,6 +19,7 @@ struct namer {
     __u64 shared_salt; /* stands for the present content of `opcache` in cache keys */
     __u64 text_bytes;
     __u8 is_immutable; /* the last function's ID may be cached by its address */
+    __u8 is_builtin_class;
     __u64 raw[FUNCTION_READ_BYTES / 8];
     struct function_event out; /* out.origin is the last function */
 };
@@ -110,30 +112,55 @@ SUBPROGRAM int function_read_origin(struct namer *namer, __u64 address) {
     return ORIGIN_READ;
 }
 
+INLINE char *namer_text_end(struct namer *namer) {
+    return namer->out.text + at_most(namer->text_bytes, (N_NAME_PARTS - 1) * (__u64)MAX_NAME_BYTES);
+}
+
+/* Moves the text of the string just read over its header, and mixes it into `id`. */
+SUBPROGRAM __u64 function_shift_text(struct namer *namer, __u64 id, __u64 size) {
+    if (!namer)
+        return 0;
+
+    char *text = namer_text_end(namer);
+
+    for (__u64 i = 0; i < MAX_NAME_BYTES && i < size; i += 8) {
+        U64_AT(text, i) = U64_AT(text, ZEND_STRING_VAL + i);
+        id = mix(id, U64_AT(text, i));
+    }
+    return id;
+}
+
 /* Appends one zend_string of the origin to the event's text, and mixes it into the ID. */
 SUBPROGRAM int function_read_part(struct namer *namer, __u32 part) {
     if (!namer || part >= N_NAME_PARTS)
         return -1;
 
     struct function_event *out = &namer->out;
-    __u64 address = out->origin.strings[part], header[ZEND_STRING_VAL / 8] = {0};
+    __u64 address = out->origin.strings[part];
+    char *text = namer_text_end(namer);
 
-    if (address && (target_read(header, sizeof(header), address) < 0 ||
-                    (U32_AT(header, ZEND_GC_TYPE_INFO) & ZEND_GC_TYPE_MASK) != ZEND_TYPE_STRING))
+    out->sizes[part] = 0;
+    if (!address)
+        return 0;
+
+    /* The whole zend_string goes where its text will be. One read is enough for most. */
+    __u64 got =
+        ZEND_STRING_VAL + at_most(PAGE_BYTES - (address + ZEND_STRING_VAL) % PAGE_BYTES, USUAL_NAME_BYTES);
+
+    if (target_read(text, got, address) < 0 ||
+        (U32_AT(text, ZEND_GC_TYPE_INFO) & ZEND_GC_TYPE_MASK) != ZEND_TYPE_STRING)
         return -1;
 
-    __u64 whole_size = U64_AT(header, ZEND_STRING_LEN), size = at_most(whole_size, MAX_NAME_BYTES);
-    char *text = out->text + at_most(namer->text_bytes, (N_NAME_PARTS - 1) * (__u64)MAX_NAME_BYTES);
-    __u64 id = mix(out->id, whole_size);
+    __u64 whole_size = U64_AT(text, ZEND_STRING_LEN), size = at_most(whole_size, MAX_NAME_BYTES);
+    __u64 php_hash = U64_AT(text, ZEND_STRING_HASH), id = mix(out->id + part, whole_size);
 
-    U64_AT(text, size & ~7ULL) = 0;
-    if (size > 0 && target_read(text, size, address + ZEND_STRING_VAL) < 0)
+    if (ZEND_STRING_VAL + size > got && target_read(text, ZEND_STRING_VAL + size, address) < 0)
         return -1;
-    for (__u64 i = 0; i < MAX_NAME_BYTES && i < size; i += 8)
-        id = mix(id, U64_AT(text, i));
+    U64_AT(text, ZEND_STRING_VAL + size) = 0;
+    id = function_shift_text(namer, id, size);
     if (whole_size > size) {
-        id = mix(id, U64_AT(header, ZEND_STRING_HASH));
-        out->cut_hash += U64_AT(header, ZEND_STRING_HASH) % 65521;
+        id = mix(id, php_hash);
+        out->cut_hash += php_hash % 65521;
         out->event.flags |= EVENT_TRUNCATED;
     }
 
@@ -144,15 +171,16 @@ SUBPROGRAM int function_read_part(struct namer *namer, __u32 part) {
 }
 
 /* Fills the event's text and ID from its origin. */
-SUBPROGRAM int function_read_names(struct namer *namer) {
-    if (!namer)
-        return -1;
-
+INLINE int function_read_names(struct namer *namer) {
     struct function_event *out = &namer->out;
     struct function_origin *origin = &out->origin;
 
     if (origin->scope && !origin->strings[PART_CLASS]) {
-        origin->strings[PART_CLASS] = read_u64(origin->scope + ZEND_CLASS_NAME);
+        __u64 class[ZEND_CLASS_NAME / 8 + 1] = {0};
+
+        target_read(class, sizeof(class), origin->scope);
+        origin->strings[PART_CLASS] = U64_AT(class, ZEND_CLASS_NAME);
+        namer->is_builtin_class = U8_AT(class, ZEND_CLASS_TYPE) == ZEND_CLASS_TYPE_INTERNAL;
         if (!origin->strings[PART_CLASS])
             return -1;
     }
@@ -193,8 +221,12 @@ SUBPROGRAM __u64 function_identify(struct namer *namer) {
                            (__u64)origin->kind << 32 | origin->line_start);
     __u32 line;
 
+    bool has_shared_class = !origin->scope || is_shared(namer, origin->scope);
+
+    /* A built-in class is not in opcache, but lasts as long as the server does. Whether this is one shows
+     * only when it is read, and it is cached only then. */
     namer->is_immutable = (!name || is_shared(namer, name)) && (!file || is_shared(namer, file)) &&
-                          (!origin->scope || is_shared(namer, origin->scope));
+                          (has_shared_class || origin->kind == FUNCTION_BUILTIN);
     if (namer->is_immutable && (id = cache_get(shared_key, &line)))
         return id;
 
@@ -202,6 +234,8 @@ SUBPROGRAM __u64 function_identify(struct namer *namer) {
         namer->is_immutable = false;
         return function_defer(namer);
     }
+
+    namer->is_immutable = namer->is_immutable && (has_shared_class || namer->is_builtin_class);
 
     __u64 sent_key = mix(settings.names_epoch, out->id);
 

@@ -7,10 +7,12 @@
  *   settings                               a struct kernel_settings
  *   target_read(to, size, address)         0, or negative with `to` zeroed
  *   target_read_string(to, size, address)  the length with its NUL, or negative
+ *   copy_string(to, size, from)            the same, from our own memory
  *   repeat(n, step, context)               calls step(i, &context) until that returns non-zero
  *   SUBPROGRAM                             marks a function that the verifier checks once, by itself; it then
- *                                          insists that pointer arguments may be NULL
- *   FORGET(variable)                       keeps the compiler from dropping a bound that the verifier needs
+ *                                          insists that pointer arguments may be NULL. Calls nest at most
+ * eight deep FORGET(variable)                       keeps the compiler from dropping a bound that the
+ * verifier needs
  */
 
 #include <stdbool.h>
@@ -19,6 +21,8 @@
 #include "settings.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
+
+#define PAGE_BYTES 4096
 
 enum step {
     STEP_AGAIN,
@@ -55,13 +59,24 @@ INLINE __u8 read_u8(__u64 address) {
     return value;
 }
 
-/* Fields of a struct that was read whole. */
-typedef __u64 __attribute__((may_alias)) any_u64;
-typedef __u32 __attribute__((may_alias)) any_u32;
+/* Fields of a struct that was read whole. They need not be aligned, but if the BPF compiler knew that, it
+ * would load them byte by byte. */
+#ifdef __bpf__
+#define ANYWHERE __attribute__((may_alias))
+#else
+#define ANYWHERE __attribute__((may_alias, aligned(1)))
+#endif
+typedef __u64 ANYWHERE any_u64;
+typedef __u32 ANYWHERE any_u32;
 
 #define U64_AT(bytes, offset) (*(any_u64 *)((char *)(bytes) + (offset)))
 #define U32_AT(bytes, offset) (*(any_u32 *)((char *)(bytes) + (offset)))
 #define U8_AT(bytes, offset) (*((__u8 *)(bytes) + (offset)))
+
+/* A little-endian word without what follows its first `n` bytes. */
+INLINE __u64 first_bytes(__u64 word, __u64 n) {
+    return n >= 8 ? word : word & ((1ULL << n * 8) - 1);
+}
 
 INLINE __u64 mix(__u64 hash, __u64 word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

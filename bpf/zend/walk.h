@@ -4,11 +4,10 @@
 /* Walks the chain of zend_execute_data, leaf first. Every frame is read every time: a frame that looks
  * unchanged says nothing of its callers. */
 
+#include "excerpt.h"
 #include "function.h"
 
-#define PAGE_BYTES 4096
 #define FRAME_BYTES (ZEND_EX_PREV + 8)
-#define WINDOW_BYTES 2048
 
 /* Hidden frames take a step and give nothing. */
 #define MAX_WALK_STEPS (3 * MAX_STACK_DEPTH)
@@ -26,11 +25,7 @@ struct walk {
     __u64 generator;
     __u64 n_delegators;
 
-    /* Frames lie close together, callers below, so one read brings in several. */
-    __u64 window_start;
-    __u64 window_bytes;
-    __u64 window[(WINDOW_BYTES + FRAME_BYTES) / 8];
-
+    struct excerpt frames;
     struct namer namer;
     struct stack_event out;
     __u64 delegators[MAX_STACK_DEPTH];
@@ -59,16 +54,10 @@ INLINE const void *walk_load_frame(struct walk *walk, __u64 address) {
     if (address % 8 != 0)
         return NULL;
 
-    if (address < walk->window_start || address - walk->window_start + FRAME_BYTES > walk->window_bytes) {
-        /* Stay on the frame's own page: the one below may not be mapped. */
-        __u64 below = at_most(address % PAGE_BYTES, WINDOW_BYTES);
-
-        walk->window_start = address - below;
-        walk->window_bytes = below + FRAME_BYTES;
-        if (target_read(walk->window, below + FRAME_BYTES, walk->window_start) < 0)
-            return NULL;
-    }
-    return (const char *)walk->window + at_most(address - walk->window_start, WINDOW_BYTES);
+    /* Callers lie just below. Stay on the frame's own page: the one before may not be mapped. */
+    if (!excerpt_at(&walk->frames, address, FRAME_BYTES))
+        excerpt_load(&walk->frames, address - address % PAGE_BYTES, address % PAGE_BYTES + FRAME_BYTES);
+    return excerpt_at(&walk->frames, address, FRAME_BYTES);
 }
 
 /* The JIT does not always store the opline, and while an exception is thrown it points elsewhere. */
@@ -225,7 +214,7 @@ SUBPROGRAM __u64 walk_stack(struct walk *walk, const struct process_state *proce
         walk->next = leaf;
         walk->register_opline = register_opline;
         walk->flf_functions = process->php.symbols.flf_functions;
-        walk->previous = walk->checkpoint = walk->last_id = walk->n_delegators = walk->window_bytes = 0;
+        walk->previous = walk->checkpoint = walk->last_id = walk->n_delegators = walk->frames.size = 0;
         namer_begin(&walk->namer, process, &walk->out.event);
         repeat(MAX_WALK_STEPS, walk_step, walk);
     }

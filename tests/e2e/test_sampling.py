@@ -112,3 +112,26 @@ def test_names_follow_a_deploy_through_opcache_reset(lab):
     profile = record.profile()
     for name in releases:
         assert_only_names_of(profile, name, name, path)
+
+
+def test_walks_that_would_slow_php_are_thinned_and_the_shares_stay_true(lab):
+    """With no opcache, a walk of this stack takes several periods."""
+    calls = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(900))
+    path = script(lab, "chain.php", calls + """
+        function spin() { for ($i = 0; $i < 500000; $i++); }
+        function f900() { spin(); }
+        for ($spent = [0, 0]; array_sum($spent) < 3000;) {
+            foreach (['f0', 'spin'] as $which => $function) {
+                $start = cpu_ms();
+                $function();
+                $spent[$which] += cpu_ms() - $start;
+            }
+        }
+        echo json_encode($spent);""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path), "-r", "10000")
+    (deep_ms, shallow_ms), profile = json.loads(process.stdout), Profile(output)
+
+    assert "Ticks skipped to bound the cost" in process.stderr
+    assert sum(sample.values["samples"] for sample in profile.samples) < 30_000 / 3
+    assert profile.share("f0") == pytest.approx(deep_ms / (deep_ms + shallow_ms), abs=0.12)
+    assert profile.total() / 1e6 == pytest.approx(deep_ms + shallow_ms, rel=0.15)

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* The parameters of a FastCGI request, as FPM and php-cgi keep them: a hash table whose buckets lie in one
+ * array and whose strings lie in another, both in the order of their arrival. */
+
+#include "fields.h"
+
+/* main/fastcgi.c: has_env in fcgi_request, the fcgi_hash that follows it, and fcgi_hash_bucket */
+#define FASTCGI_HAS_ENV 8288
+#define FASTCGI_ENV_SLOTS 8
+#define FASTCGI_ENV_LAST_BUCKET 1032
+#define FASTCGI_ENV_BUCKETS 1040
+#define FASTCGI_ENV_STRINGS 1048
+#define FASTCGI_SLOTS 128
+#define FASTCGI_BUCKET_HASH 0
+#define FASTCGI_BUCKET_NAME_SIZE 4
+#define FASTCGI_BUCKET_NAME 8
+#define FASTCGI_BUCKET_VALUE_SIZE 16
+#define FASTCGI_BUCKET_VALUE 24
+#define FASTCGI_BUCKET_NEXT 32
+#define FASTCGI_BUCKET_BYTES 48
+
+/* Follows the hash chain of one field after another. */
+static long head_fastcgi_step(__u32 index, struct head **context) {
+    struct head *head = *context;
+    __u64 field = head->field, beyond[FASTCGI_BUCKET_BYTES / 8] = {0};
+
+    FORGET(field);
+    if (field >= N_FIELDS)
+        return STEP_DONE;
+
+    const struct pattern *pattern = &settings.fields[field].variable;
+    __u64 address =
+        head->cursor ? head->cursor
+                     : U64_AT(head->block, FASTCGI_ENV_SLOTS + pattern->fastcgi_hash % FASTCGI_SLOTS * 8ULL);
+    const void *bucket = excerpt_at(&head->entries, address, FASTCGI_BUCKET_BYTES);
+
+    if (!bucket) {
+        bucket = beyond;
+        if (address)
+            target_read(beyond, sizeof(beyond), address);
+    }
+    head->cursor = U64_AT(bucket, FASTCGI_BUCKET_NEXT);
+
+    if (U32_AT(bucket, FASTCGI_BUCKET_HASH) == pattern->fastcgi_hash &&
+        U32_AT(bucket, FASTCGI_BUCKET_NAME_SIZE) == pattern->size && pattern->size > 0 &&
+        head_name_matches(head, field, NAME_VARIABLE, U64_AT(bucket, FASTCGI_BUCKET_NAME))) {
+        head->values[field] = U64_AT(bucket, FASTCGI_BUCKET_VALUE);
+        head->value_bytes[field] = U32_AT(bucket, FASTCGI_BUCKET_VALUE_SIZE) + 1;
+        head->cursor = 0;
+    }
+    if (!head->cursor)
+        head->field++;
+    return STEP_AGAIN;
+}
+
+SUBPROGRAM int head_find_fastcgi(struct head *head, __u64 request) {
+    _Static_assert(sizeof(head->block) == FASTCGI_ENV_STRINGS + 8, "the table comes in one read");
+
+    if (!head || target_read(head->block, sizeof(head->block), request + FASTCGI_HAS_ENV) < 0 ||
+        U32_AT(head->block, 0) != 1)
+        return -1;
+
+    /* Only as far as they are in use: pages past that may never have been touched. Whatever these two
+     * excerpts miss is read by itself. */
+    __u64 last = U64_AT(head->block, FASTCGI_ENV_LAST_BUCKET),
+          buckets = U64_AT(head->block, FASTCGI_ENV_BUCKETS);
+    __u64 strings = U64_AT(head->block, FASTCGI_ENV_STRINGS);
+
+    excerpt_load(&head->entries, buckets, last + FASTCGI_BUCKET_BYTES - buckets);
+
+    const void *bucket = excerpt_at(&head->entries, last, FASTCGI_BUCKET_BYTES);
+
+    if (bucket)
+        excerpt_load(&head->strings, strings,
+                     U64_AT(bucket, FASTCGI_BUCKET_VALUE) + U32_AT(bucket, FASTCGI_BUCKET_VALUE_SIZE) + 1 -
+                         strings);
+
+    head->field = 0;
+    head->cursor = 0;
+    repeat(MAX_HEAD_STEPS, head_fastcgi_step, head);
+    return 0;
+}
