@@ -65,7 +65,6 @@ struct php_symbols {
 #define ZEND_EX_OPLINE 0
 #define ZEND_EX_FUNC 24
 #define ZEND_EX_THIS 32
-#define ZEND_EX_THIS_TYPE 40
 #define ZEND_EX_PREV 48
 #define ZEND_FUNC_TYPE 0
 #define ZEND_FUNC_FLAGS 4
@@ -91,7 +90,6 @@ struct php_symbols {
 #define ZEND_GC_TYPE_MASK 0x0f
 #define ZEND_TYPE_STRING 6
 #define ZEND_TYPE_ARRAY 7
-#define ZEND_TYPE_OBJECT 8
 #define ZEND_STRING_INTERNED 0x40
 #define ZEND_STRING_PERMANENT 0x100
 #define ZEND_STRING_HASH 8
