@@ -9,6 +9,9 @@
 /* How far back a range's start looks for windows that were still open. */
 #define MAX_WINDOW_SECONDS MINUTE
 
+/* A range this long can spare a minute at each end. */
+#define LONG_RANGE_SECONDS (5 * MINUTE)
+
 /* One pass over the rows that make up a range, for the series that pass a filter. */
 struct scan {
     struct reader *reader;
@@ -179,13 +182,38 @@ static int scan_run(struct scan *scan) {
     return r;
 }
 
+/* 1 if the minute of `time` has a crowd of uploads, and the range is long enough to take that minute whole.
+ */
+static int is_crowded(struct reader *reader, struct range range, int64_t time) {
+    int64_t minute = round_down(time, MINUTE), start;
+
+    if (range.until - range.from < LONG_RANGE_SECONDS)
+        return 0;
+    return db_get(
+        reader->db, &start,
+        "SELECT start FROM upload WHERE pending IN (0, 1) AND start >= ? AND start < ? LIMIT 1 OFFSET ?",
+        {minute}, {minute + MINUTE}, {CROWD_UPLOADS});
+}
+
 /* Widens the range to whole buckets, or to the windows that were open at its start. */
 static int snap(struct reader *reader, struct range *range) {
     const int64_t *floors = state_floors(&reader->state);
+    int r;
 
     *range = levels_snap(floors, *range);
     if (range->from == range->until)
         return 0;
+
+    r = is_crowded(reader, *range, range->until - 1);
+    if (r > 0)
+        range->until = round_up(range->until, MINUTE);
+    if (r >= 0)
+        r = is_crowded(reader, *range, range->from);
+    if (r > 0)
+        range->from = round_down(range->from, MINUTE);
+    if (r != 0)
+        return r;
+
     return db_get(
         reader->db, &range->from,
         "SELECT min(start) FROM upload WHERE pending IN (0, 1) AND start >= ?1 AND start < ?2 AND until > ?2",

@@ -256,15 +256,27 @@ static int roll_up_uploads(struct slice *slice, int64_t start) {
     return r;
 }
 
+/* 1 if the oldest minute with pending uploads is over, or if there is a crowd of them. */
+static int next_due_minute(struct slice *slice, int64_t *ret_start) {
+    int64_t start = 0;
+    int r = db_get(slice->writer->db, &start, "SELECT min(start) FROM upload WHERE pending = 1");
+
+    *ret_start = round_down(start, MINUTE);
+    if (r <= 0 || *ret_start + MINUTE + UPLOAD_GRACE_SECONDS <= slice->now)
+        return r;
+    return db_get(slice->writer->db, &start, "SELECT start FROM upload WHERE pending = 1 LIMIT 1 OFFSET ?",
+                  {CROWD_UPLOADS});
+}
+
 int rollup_step(struct writer *writer, int64_t now) {
     struct slice slice = {writer, now};
     struct bucket_key key = {0};
     int64_t start = 0;
     int r;
 
-    r = db_get(writer->db, &start, "SELECT min(start) FROM upload WHERE pending = 1");
-    if (r > 0 && round_up(start + 1, MINUTE) + UPLOAD_GRACE_SECONDS <= now) {
-        r = roll_up_uploads(&slice, round_down(start, MINUTE));
+    r = next_due_minute(&slice, &start);
+    if (r > 0) {
+        r = roll_up_uploads(&slice, start);
         return r < 0 ? r : 1;
     }
 

@@ -7,6 +7,10 @@
 #include "collector/store/series.h"
 #include "collector/store/sums.h"
 
+/* A query adds up this many uploads in a few hundredths of a second. More are a crowd, and are better read
+ * from their minute's buckets. */
+#define CROWD_UPLOADS 128
+
 struct section {
     struct series_ids series;
     struct tally tally;

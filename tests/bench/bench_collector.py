@@ -113,8 +113,9 @@ def many_hosts(lab, report):
     """Aggregates and kept requests from 300 hosts of 8 busy cores"""
     collector = ingest(lab, report, "kept", 300, 6)
     start = collector.get("/api/v1/status").json()["oldest"]
-    show_times(report, "50 seconds that no bucket covers",
-               (time_query(collector, from_=start + 10) for _ in report.rounds))
+    show_times(report, "the last hour", (time_query(collector, from_=-3600) for _ in report.rounds), 300)
+    show_times(report, "50 seconds, which no bucket covers",
+               (time_query(collector, from_=start + 10, until=start + 60) for _ in report.rounds))
 
 
 def history(lab, report):

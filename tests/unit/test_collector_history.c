@@ -234,6 +234,33 @@ static void test_months_of_uploads_in_a_short_history(void **state) {
     assert_true(scratch_store_number(scratch, "SELECT count(*) FROM stack") <= (int64_t)5 * N_STACKS);
 }
 
+static void test_a_large_fleet_is_read_from_buckets_at_once(void **state) {
+    CLEANUP(window_freep) struct window *window = traffic_window(1, 0, 1);
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    CLEANUP(reader_end) struct reader reader = {0};
+    struct scratch_store *scratch = *state;
+    int64_t first = round_down(SOME_TIME, MINUTE), last = first + 10 * MINUTE;
+    const struct aggregate_options options = {.max_stacks = 10};
+    struct selection selection = {{first + 25, last + 25}};
+    uint64_t n_requests;
+
+    scratch->now = last + 50;
+    for (int64_t i = 0; i < 400; i++)
+        must(scratch_store_ingest(scratch, window, (i < 200 ? first : last) + i % 5 * 10));
+    scratch_store_keep_up(scratch, 100);
+    must(profile_new(&profile));
+
+    /* Reading a hundred rows would spend this. */
+    must(reader_begin(&reader, scratch->store, 12 * KIB));
+    must(aggregates_profile(&reader, &selection, &options, profile, &n_requests));
+    assert_true(selection.range.from == first && selection.range.until == last + MINUTE && n_requests == 400);
+
+    reader.budget_bytes = NO_BUDGET;
+    selection.range = (struct range){last + 10, last + 30};
+    must(aggregates_profile(&reader, &selection, &options, profile, &n_requests));
+    assert_true(selection.range.from == last + 10 && n_requests == 80);
+}
+
 static void test_any_range_is_a_few_buckets(void **state) {
     const int64_t floors[N_LEVELS] = {0};
     uint64_t seed = 4;
@@ -305,6 +332,7 @@ int main(void) {
         STORE_TEST(test_minutes_of_uploads),
         STORE_TEST(test_months_of_uploads),
         STORE_TEST(test_months_of_uploads_in_a_short_history),
+        STORE_TEST(test_a_large_fleet_is_read_from_buckets_at_once),
         cmocka_unit_test(test_any_range_is_a_few_buckets),
         cmocka_unit_test(test_folding_keeps_the_heaviest_and_each_total),
         cmocka_unit_test(test_sums_survive_packing_and_stop_short_of_wrapping),
