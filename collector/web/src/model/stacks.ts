@@ -149,6 +149,24 @@ export class Tally {
     baseWaits = 0;
     private lastStack = -1;
 
+    /** Of distinct stacks; faster than adding them one by one. */
+    static of({ weights, waits, nCurrent }: Stacks, members: number[]): Tally {
+        let ns = 0,
+            nWaits = 0,
+            baseNs = 0,
+            baseWaits = 0;
+        for (const stack of members) {
+            if (stack < nCurrent) {
+                ns += weights[stack];
+                nWaits += waits[stack];
+            } else {
+                baseNs += weights[stack];
+                baseWaits += waits[stack];
+            }
+        }
+        return Object.assign(new Tally(), { ns, waits: nWaits, baseNs, baseWaits });
+    }
+
     /** Adding the same stack again changes nothing, so recursion counts once. */
     add(stacks: Stacks, stack: number): void {
         if (stack === this.lastStack) return;

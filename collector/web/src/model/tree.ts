@@ -5,26 +5,26 @@ import { hashStep } from "./names";
 import { type Func, type Stacks, Tally } from "./stacks";
 
 export class TreeNode {
-    readonly total = new Tally();
+    readonly total: Tally;
     readonly depth: number;
     private readonly pathHash: number;
-    private members: number[] = [];
+
     private grouped?: TreeNode[];
 
     private constructor(
         private readonly stacks: Stacks,
         private readonly isReversed: boolean,
+        private readonly members: number[],
         readonly parent?: TreeNode,
         readonly func?: Func,
     ) {
+        this.total = Tally.of(stacks, members);
         this.depth = parent ? parent.depth + 1 : 0;
         this.pathHash = parent && func ? hashStep(parent.pathHash, func.hash) : 0;
     }
 
     static root(stacks: Stacks, isReversed: boolean): TreeNode {
-        const root = new TreeNode(stacks, isReversed);
-        for (let stack = 0; stack < stacks.size; stack++) root.add(stack);
-        return root;
+        return new TreeNode(stacks, isReversed, [...stacks.weights.keys()]);
     }
 
     /** Names the same call path in any profile, in few enough characters for a link. Empty for the root. */
@@ -34,21 +34,12 @@ export class TreeNode {
 
     /** In order of name, so that a frame stays where it was when the data changes. */
     get children(): TreeNode[] {
-        if (this.grouped) return this.grouped;
-
-        const byFunction = new Map<Func, TreeNode>();
-        for (const stack of this.members) {
-            const func = this.functionAt(stack, this.depth);
-            if (!func) continue;
-            let child = byFunction.get(func);
-            if (!child)
-                byFunction.set(func, (child = new TreeNode(this.stacks, this.isReversed, this, func)));
-            child.add(stack);
-        }
-        this.members = [];
-        this.grouped = [...byFunction]
-            .sort(([a], [b]) => (a.name < b.name ? -1 : 1))
-            .map(([, child]) => child);
+        this.grouped ??= [...this.groupMembers()]
+            .map(
+                ([id, members]) =>
+                    new TreeNode(this.stacks, this.isReversed, members, this, this.stacks.functions[id]),
+            )
+            .sort((a, b) => ((a.func?.name ?? "") < (b.func?.name ?? "") ? -1 : 1));
         return this.grouped;
     }
 
@@ -75,9 +66,25 @@ export class TreeNode {
         return this.children.find((child) => child.func === func)?.descend(stack, depth);
     }
 
-    private add(stack: number): void {
-        this.members.push(stack);
-        this.total.add(this.stacks, stack);
+    /** The stacks that go deeper, by their next function. This loop is most of the time that a graph takes. */
+    private groupMembers(): Map<number, number[]> {
+        const { members, depth, isReversed } = this;
+        const { starts, frameFunction } = this.stacks;
+        const groups = new Map<number, number[]>();
+        let lastId = -1;
+        let group: number[] = [];
+
+        for (const stack of members) {
+            const frame = isReversed ? starts[stack + 1] - 1 - depth : starts[stack] + depth;
+            if (frame < starts[stack] || frame >= starts[stack + 1]) continue;
+            if (frameFunction[frame] !== lastId) {
+                lastId = frameFunction[frame];
+                group = groups.get(lastId) ?? [];
+                if (group.length === 0) groups.set(lastId, group);
+            }
+            group.push(stack);
+        }
+        return groups;
     }
 
     private functionAt(stack: number, depth: number): Func | undefined {
