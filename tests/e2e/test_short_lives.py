@@ -53,5 +53,7 @@ def test_a_forked_child_is_fully_named(lab, php, mode):
         function start() { if (pcntl_fork() === 0) { Child::work(); exit; } }
         start(); pcntl_wait($status);""", mode)
     assert profile.total("burn") / 1e6 == pytest.approx(250, rel=0.2)
-    assert profile.share("[unknown]") <= 0.001
+    # Until it returns from the call, the child has mapped none of opcache's pages.
+    assert set(profile.stacks("[unknown]")) <= {("[unknown]", "pcntl_fork")}
+    assert profile.share("[unknown]") <= 0.01
     assert {stack[1:3] for stack in profile.stacks("burn")} == {("start", "Child::work")}
