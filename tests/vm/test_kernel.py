@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The programs on Debian 12's kernel, started by hand."""
+import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,11 +25,9 @@ def spinner(lab, name, *wrapper):
     return process
 
 
-def let_spin(process, seconds=1):
-    """Returns the CPU time that it used meanwhile."""
+def let_spin(process):
     start = cpu_seconds(process.pid)
-    wait_for(lambda: cpu_seconds(process.pid) > start + seconds, "PHP to run")
-    return cpu_seconds(process.pid) - start
+    wait_for(lambda: cpu_seconds(process.pid) > start + 1, "PHP to run")
 
 
 def test_every_program_passes_the_verifier_with_room_to_spare(lab, capsys):
@@ -64,10 +64,22 @@ def test_a_cpu_is_sampled_when_it_comes_back(lab, second_cpu, offline_at_start):
     assert Path("/sys/devices/system/cpu/possible").read_text() == "0-3\n"
     second_cpu.write_text("0" if offline_at_start else "1")
     record = Record(lab, pid=WHOLE_HOST)
+    # PHP is up and known before the CPU returns, so a late timer would leave the first step without samples.
+    steps = [f"step{number}" for number in range(10)]
+    code = "".join(f"function {step}() {{ for ($i = 0; $i < 1000000; $i++); }} {step}();" for step in steps)
+    php = lab.start(DEBIAN_PHP.command("-r", f"echo 'ready'; fgets(STDIN); {code} echo 'done'; sleep(600);"),
+                    stdin=subprocess.PIPE)
+    php.wait_for_output("ready")
+
     second_cpu.write_text("0")
     second_cpu.write_text("1")
-    used = let_spin(spinner(lab, "pinned", "taskset", "--cpu-list", 1), 2)
-    assert record.profile().total("pinned") / 1e9 > 0.8 * used
+    os.sched_setaffinity(php.pid, {1})
+    before = cpu_seconds(php.pid)
+    php.popen.stdin.close()
+    php.wait_for_output("done")
+    used, profile = cpu_seconds(php.pid) - before, record.profile()
+    assert set(steps) <= profile.functions()
+    assert sum(map(profile.total, steps)) / 1e9 > 0.8 * used
 
 
 def record_as_nobody(lab, capabilities, *wrapper):
