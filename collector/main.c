@@ -36,6 +36,9 @@ static void tune_process(void) {
 
     /* Each connection has a thread, and glibc would give them an arena each, up to eight a core. */
     mallopt(M_ARENA_MAX, 2);
+    /* Keep a query's memory for the next, which would otherwise fault it all in again. */
+    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
     /* SQLite's own count of memory takes a lock that all threads share. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 

@@ -6,6 +6,7 @@
 #include "base/array.h"
 
 #define MIN_SLOTS 64
+#define BATCH_ENTRIES 32
 #define RADIX_BITS 11
 
 void sums_done(struct sums *sums) {
@@ -14,12 +15,16 @@ void sums_done(struct sums *sums) {
     *sums = (struct sums){0};
 }
 
-/* The slot that holds the entry, or the free one where it belongs. Packed stacks come in order, so runs of
- * four share a cache line. */
-static uint32_t *probe(const struct sums *sums, uint32_t stack, uint32_t group) {
+/* Packed stacks come in order, so runs of four share a cache line. */
+static size_t home_of(uint32_t stack, uint32_t group) {
     uint64_t mixed = ((uint64_t)group << 32 | stack >> 2) * UINT64_C(0x9e3779b97f4a7c15);
 
-    for (size_t i = (mixed >> 40) << 2 | (stack & 3);; i++) {
+    return (mixed >> 40) << 2 | (stack & 3);
+}
+
+/* The slot that holds the entry, or the free one where it belongs. */
+static uint32_t *probe(const struct sums *sums, uint32_t stack, uint32_t group) {
+    for (size_t i = home_of(stack, group);; i++) {
         uint32_t *slot = &sums->slots[i & (sums->n_slots - 1)];
 
         if (*slot == 0 ||
@@ -85,13 +90,20 @@ int sums_add_packed(struct sums *sums, struct unpacker packed, uint32_t group) {
     uint64_t period_ns = 0;
     uint32_t stack = 0;
 
+    /* Waiting for slots to come from memory is most of the cost, so ask for several before using any. */
     while (unpacker_left(&packed) > 0) {
-        struct weight weight;
+        struct sum batch[BATCH_ENTRIES];
+        size_t n = 0;
 
-        stack += (uint32_t)unpack_number(&packed);
-        weight = unpack_weight(&packed, &period_ns);
-        if (sums_add(sums, stack, group, &weight) < 0)
-            return -ENOMEM;
+        for (; n < BATCH_ENTRIES && unpacker_left(&packed) > 0; n++) {
+            stack += (uint32_t)unpack_number(&packed);
+            batch[n] = (struct sum){stack, group, unpack_weight(&packed, &period_ns)};
+            if (sums->slots)
+                __builtin_prefetch(&sums->slots[home_of(stack, group) & (sums->n_slots - 1)]);
+        }
+        for (size_t i = 0; i < n; i++)
+            if (sums_add(sums, batch[i].stack, group, &batch[i].weight) < 0)
+                return -ENOMEM;
     }
     return unpacker_result(&packed);
 }
