@@ -98,7 +98,7 @@ int sums_add_packed(struct sums *sums, struct unpacker packed, uint32_t group) {
         for (; n < BATCH_ENTRIES && unpacker_left(&packed) > 0; n++) {
             stack += (uint32_t)unpack_number(&packed);
             batch[n] = (struct sum){stack, group, unpack_weight(&packed, &period_ns)};
-            if (sums->slots)
+            if (sums->n_slots > 0)
                 __builtin_prefetch(&sums->slots[home_of(stack, group) & (sums->n_slots - 1)]);
         }
         for (size_t i = 0; i < n; i++)
