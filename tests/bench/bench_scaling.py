@@ -8,6 +8,7 @@ import time
 
 from accounting import WINDOW_S, measure, measure_agent
 from report import main
+from support import bpf
 from support.flashlamp import Agent, Collector, Record
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
@@ -85,14 +86,20 @@ def short_requests(lab, report):
 
 
 def bystanders(lab, report):
-    """BPF time for a context switch between processes that are not PHP, with the kernel's timing of it"""
+    """BPF time for a context switch between processes that are not PHP"""
+    def ns_per_run(cost, program):
+        return 1e9 * cost.programs[program] / cost.runs[program]
+
     agent = Agent(lab, collector=Collector(lab), flush_interval_s=None)
     lab.start([sys.executable, "-c", PING_PONG])
-    costs = [measure(agent.pid, lambda: 0, pause, 1) for _ in report.rounds]
-    report.row("One switch", (1e9 * cost.programs["on_switch"] / cost.runs["on_switch"] for cost in costs),
-               "ns", 50)
-    report.row("One wake-up", (1e9 * cost.programs["on_wakeup"] / cost.runs["on_wakeup"] for cost in costs),
-               "ns")
+    rounds = []
+    for _ in report.rounds:
+        with bpf.empty_program("sched_switch"):
+            timing_ns = ns_per_run(measure(os.getpid(), lambda: 0, pause, 1), "empty")
+        rounds.append((measure(agent.pid, lambda: 0, pause, 1), timing_ns))
+    report.row("An empty program, which is the kernel's timing alone", (ns for _, ns in rounds), "ns")
+    report.row("One switch, less that", (ns_per_run(cost, "on_switch") - ns for cost, ns in rounds), "ns", 50)
+    report.row("One wake-up, less that", (ns_per_run(cost, "on_wakeup") - ns for cost, ns in rounds), "ns")
 
 
 def idle(lab, report):

@@ -9,7 +9,10 @@ from pathlib import Path
 from .process import libc
 
 SYS_BPF = 321  # x86-64
-BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD, BPF_ENABLE_STATS = 13, 15, 32
+BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
+BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32
+BPF_PROG_TYPE_RAW_TRACEPOINT = 17
+RETURN_ZERO = struct.pack("QQ", 0xB7, 0x95)
 # The commands that list IDs, by the name of the ID in /proc/PID/fdinfo.
 GET_NEXT_ID = {"prog_id": 11, "map_id": 12, "link_id": 31}
 PROG_INFO_BYTES, PROG_NAME = 256, slice(64, 80)
@@ -35,6 +38,17 @@ def closing_fd(fd):
 def timing_programs():
     """While this is held, the kernel adds up the run time of every BPF program."""
     return closing_fd(bpf(BPF_ENABLE_STATS, bytes(4))[0])
+
+
+@contextlib.contextmanager
+def empty_program(tracepoint):
+    """A program of ours, named "empty", whose run time is all the kernel's timing of it."""
+    code, licence, name = map(ctypes.create_string_buffer, (RETURN_ZERO, b"MIT", tracepoint.encode()))
+    load = struct.pack("IIQQ24x15s", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, ctypes.addressof(code),
+                       ctypes.addressof(licence), b"empty")
+    with closing_fd(bpf(BPF_PROG_LOAD, load)[0]) as fd:
+        with closing_fd(bpf(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(name), fd))[0]):
+            yield
 
 
 def program_name(program_id):
