@@ -7,7 +7,7 @@ SOAK_MINUTES ?= 20
 .PHONY: bench soak
 bench:
 	$(call prepare,build wiki bench)
-	+$(Q)$(MAKE) --silent $(BUILD)/bench/make_fleet
+	+$(Q)$(MAKE) --silent $(BUILD)/bench/make_fleet $(BUILD)/bench/replay
 	$(Q)$(HAND_BACK)
 	$(Q)status=0; for name in $(BENCH); do \
 		echo "== $$name"; $(HARNESS) tests/bench/bench_$$name.py $(ARGS) || status=1; \
@@ -16,3 +16,8 @@ bench:
 soak:
 	$(call prepare,build wiki)
 	$(Q)$(HARNESS) tests/bench/soak.py $(SOAK_MINUTES)
+
+$(BUILD)/bench/replay: $(call objects_of,obj,tests/bench/replay.c \
+		$(filter agent/capture/% agent/host/% agent/label/% agent/php/%,$(AGENT_SOURCES))) $(BUILD)/obj/lib.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINK) -Wl,--wrap=tracker_take $^ $(AGENT_LIBS) -o $@
