@@ -48,16 +48,20 @@ static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64
 static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
     __u64 now_ns = bpf_ktime_get_ns();
+    __u16 *n_to_skip = flags & EVENT_FAST ? &process->n_fast_ticks_to_skip : &process->n_ticks_to_skip;
 
-    /* In debt, one tick stands for several. Which one does not depend on its stack, so shares stay true. */
-    __u64 doublings = at_most(debt_level(process->tick_debt_until_ns, now_ns), MAX_TICK_DOUBLINGS);
-
-    if (doublings > 0 &&
-        (flags & EVENT_FAST ? process->n_fast_ticks++ : process->n_ticks++) & ((1 << doublings) - 1)) {
+    if (*n_to_skip > 0) {
+        --*n_to_skip;
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_THINNED);
         return;
     }
+
+    /* In debt, a tick also stands for the next few, and exactly those are skipped, however the debt changes.
+     */
+    __u64 doublings = at_most(debt_level(process->tick_debt_until_ns, now_ns), MAX_TICK_DOUBLINGS);
+
+    *n_to_skip = (1 << doublings) - 1;
 
     __u64 leaf = observe(process, CONTEXT_TICK, now_ns);
 

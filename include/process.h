@@ -100,8 +100,8 @@ struct process_state {
     __u64 heap; /* zend_mm_heap; 0 until it is found */
     __u64 run_ns;
     __u64 tick_debt_until_ns;
-    __u16 n_ticks; /* while in debt */
-    __u16 n_fast_ticks;
+    __u16 n_ticks_to_skip; /* while in debt */
+    __u16 n_fast_ticks_to_skip;
     __u32 n_opcache_searches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
