@@ -101,20 +101,23 @@ def test_built_ins_are_named_with_or_without_a_frame(lab, php, mode):
 @pytest.mark.parametrize("mode", ["plain", "opcache"])
 def test_lines_of_the_leaf_and_its_caller(lab, php, mode):
     """Integer arithmetic never saves its place, so the leaf's line has to come from the VM's register."""
-    profile, _ = profile_script(lab, php, """
-        function loops($x) {
-            for ($i = 0; $i < 900000; $i++) $x = ($x * 31 + $i) & 0xffff;""" + "\n" * 20 + """\
+    profile, printed = profile_script(lab, php, """
+        function loops($x, &$long_us, &$short_us) { $start = cpu_us();
+            for ($i = 0; $i < 900000; $i++) $x = ($x * 31 + $i) & 0xffff;
+            $long_us += ($middle = cpu_us()) - $start;""" + "\n" * 19 + """\
             for ($i = 0; $i < 100000; $i++) $x = ($x * 31 + $i) & 0xffff;
-            return $x; }
-        for ($end = cpu_us() + 400000; cpu_us() < $end;) {
-            loops(1);
-            loops(2);
-        }""", mode)
+            $short_us += cpu_us() - $middle; return $x; }
+        for ($long_us = $short_us = 0; $long_us + $short_us < 400000;) {
+            loops(1, $long_us, $short_us);
+            loops(2, $long_us, $short_us);
+        }
+        echo 100 * $long_us / ($long_us + $short_us);""", mode)
+    long_percent = float(printed[0])
     samples = profile.select("loops")
 
     def percent(depth, line):
         return 100 * sum(s.value for s in samples if s.frames[depth].line == line) / profile.total("loops")
 
-    assert [percent(1, 3), percent(1, 23)] == approx([90, 10], abs=3)
+    assert [percent(1, 3), percent(1, 23)] == approx([long_percent, 100 - long_percent], abs=3)
     assert {sample.frames[0].line for sample in samples} == {26, 27}
     assert percent(0, 26) == approx(50, abs=5)
