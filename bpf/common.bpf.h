@@ -97,7 +97,7 @@ static __always_inline struct event event_of(enum event_type type, const struct 
     } while (0)
 #define SUBPROGRAM __noinline
 #define FORGET(variable) barrier_var(variable)
-#define CACHE_ENTRIES 65536
+#define CACHE_ENTRIES 16384 /* a larger table costs more in TLB misses than it saves */
 
 #include "zend/engine.h"
 #include "zend/head.h"

@@ -21,6 +21,7 @@
 
 /* Under overload, the front end still gets its turn. */
 #define MAX_BATCH_EVENTS 65536
+#define FULLNESS_CHECK_EVENTS 32
 
 struct capture {
     struct kernel *kernel;
@@ -134,9 +135,9 @@ static int take_kernel_event(void *context, const struct event *event, size_t si
         tracker_take(capture->tracker, event, size, capture->now_ns);
     }
 
-    if (capture->is_stopped)
+    if (capture->is_stopped || ++capture->n_batch_events % FULLNESS_CHECK_EVENTS != 0)
         return 0;
-    return ++capture->n_batch_events == MAX_BATCH_EVENTS || tracker_is_full(capture->tracker) ? -EAGAIN : 0;
+    return capture->n_batch_events >= MAX_BATCH_EVENTS || tracker_is_full(capture->tracker) ? -EAGAIN : 0;
 }
 
 /* Returns the time up to which everything has been read. */

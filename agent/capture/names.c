@@ -27,6 +27,7 @@ void names_done(struct names *names) {
 
 void names_change_profile(struct names *names) {
     names->generation++;
+    memset(names->recent, 0, sizeof(names->recent));
 }
 
 static int split_parts(const struct function_event *event, size_t size,
@@ -120,7 +121,7 @@ int names_add(struct names *names, const struct function_event *event, size_t si
     return is_full;
 }
 
-int names_function(struct names *names, uint64_t id, struct profile *profile) {
+int names_function_slowly(struct names *names, uint64_t id, struct profile *profile) {
     struct name *name = map_get(&names->current, id);
 
     if (!name)
@@ -136,5 +137,6 @@ int names_function(struct names *names, uint64_t id, struct profile *profile) {
         name->function = (uint32_t)function;
         name->generation = names->generation + 1;
     }
+    *names_recent(names, id) = (struct recent_name){id, name->function};
     return (int)name->function;
 }

@@ -90,7 +90,7 @@ static void merge_pairs(struct timeline *timeline, const struct profile *profile
     for (size_t i = 0; i < timeline->n_spans; i++) {
         struct span span = timeline->spans[i];
         enum kind kind = kind_of(profile, &span);
-        bool is_heavy = span.weight.wall_ns / 2 > total_ns[kind] / n_spans[kind];
+        bool is_heavy = span.weight.wall_ns / 2 > total_ns[kind] / MAX(n_spans[kind], 1);
         struct span *first = is_heavy ? NULL : TAKE_PTR(single[kind]);
 
         if (!first) {

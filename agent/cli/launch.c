@@ -98,7 +98,8 @@ static void expect_script_interpreter(struct capture *capture, const char *path)
 
 /* A PHP that is missed here is still found, a few milliseconds into its first run. */
 static void expect_interpreters(struct capture *capture, const char *command) {
-    AUTO_FREE char *search_path = strdup(getenv("PATH") ? getenv("PATH") : "");
+    const char *variable = getenv("PATH");
+    AUTO_FREE char *search_path = strdup(variable ? variable : "");
 
     if (strchr(command, '/')) {
         capture_expect_file(capture, command);

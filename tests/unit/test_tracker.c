@@ -309,19 +309,19 @@ static void test_a_very_long_request_is_coarsened_and_keeps_its_totals_and_share
 }
 
 static void test_names_outlive_one_turn_of_a_full_table_but_not_two(void **state) {
-    CLEANUP(window_freep) struct window *window = NULL;
     uint64_t id = 100;
     SCENE(scene);
 
     for (unsigned turn = 1; turn <= 2; turn++) {
+        CLEANUP(window_freep) struct window *window = NULL;
+
         while (scene.n_resends < turn)
             add_function(&scene, id++, 1000);
         tick(&scene, 1);
+        window = take_window(&scene);
+        assert_int_equal(weight_of(window, turn == 1 ? "f1" : FRAME_UNKNOWN, NULL).n_ticks, 1);
     }
-    window = take_window(&scene);
     assert_in_range(id, 10000, 20000);
-    assert_int_equal(weight_of(window, "f1", NULL).n_ticks, 1);
-    assert_int_equal(weight_of(window, FRAME_UNKNOWN, NULL).n_ticks, 1);
 }
 
 static int serve_and_balance(void *context) {
