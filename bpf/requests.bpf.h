@@ -141,7 +141,9 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
         if (sameness == DIFFERENT || (has_head && head->fingerprint != request->fingerprint)) {
             if (request->seen_ns)
                 request_end(process, now_ns, glance->php_time);
-            if (has_head)
+
+            /* A head that changed while the request was ending may be that request's, half cleared. */
+            if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING))
                 request_begin(process, head, glance, phase, now_ns);
         }
     }

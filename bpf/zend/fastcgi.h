@@ -59,7 +59,7 @@ SUBPROGRAM int head_find_fastcgi(struct head *head, __u64 request) {
     _Static_assert(sizeof(head->block) == FASTCGI_ENV_STRINGS + 8, "the table comes in one read");
 
     if (!head || target_read(head->block, sizeof(head->block), request + FASTCGI_HAS_ENV) < 0 ||
-        U32_AT(head->block, 0) != 1)
+        U32_AT(head->block, 0) != 1 || !U64_AT(head->block, FASTCGI_ENV_LAST_BUCKET))
         return -1;
 
     /* Only as far as they are in use: pages past that may never have been touched. Whatever these two

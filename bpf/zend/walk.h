@@ -107,12 +107,23 @@ SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_op
     bool use_register = opline_is_inside(origin, walk->register_opline);
     __u64 opline = use_register ? walk->register_opline : saved_opline;
 
-    if (!opline_is_inside(origin, opline) || target_read(op, sizeof(op), opline) < 0)
+    if (!opline_is_inside(origin, opline))
         return walk_push(walk, id, 0);
 
-    __u32 line = U32_AT(op, ZEND_OP_LINENO);
+    /* Closures and files are copied to the heap, but their instructions stay in opcache. Those are cached
+     * under the function's ID in place of its address. */
+    bool is_cacheable = id && !use_register && namer->is_immutable && is_shared(namer, opline);
+    __u64 key = call_site_key(walk, is_shared(namer, function) ? function : id, opline);
+    __u32 line;
+
+    if (is_cacheable && !is_shared(namer, function) && cache_get(key, &line) == id)
+        return walk_push(walk, id, line);
+    if (target_read(op, sizeof(op), opline) < 0)
+        return walk_push(walk, id, 0);
+
     __u8 opcode = U8_AT(op, ZEND_OP_OPCODE);
 
+    line = U32_AT(op, ZEND_OP_LINENO);
     if (line < origin->line_start || line > origin->line_end)
         line = 0;
 
@@ -121,9 +132,8 @@ SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_op
         /* The handler saves the opline before it calls; until then we are only on the way there. */
         if (opline == saved_opline)
             walk_push_frameless(walk, U32_AT(op, ZEND_OP_EXTENDED_VALUE));
-    } else if (id && !use_register && namer->is_immutable && is_shared(namer, function) &&
-               is_shared(namer, opline)) {
-        cache_put(call_site_key(walk, function, opline), id, line);
+    } else if (is_cacheable) {
+        cache_put(key, id, line);
     }
     return walk_push(walk, id, line);
 }

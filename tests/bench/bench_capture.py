@@ -15,7 +15,7 @@ STEP_US, N_STEPS = 100, 200
 
 
 def replay(lab, report):
-    """Events recorded from MediaWiki, copied up to 128 busy cores, through the agent as far as its envelopes"""
+    """MediaWiki's recorded events, copied up to 128 busy cores, through the agent to its envelopes"""
     fpm, nginx = MediaWiki(lab).serve(workers=2)
     runs = []
     for _ in report.rounds:
@@ -52,7 +52,7 @@ def debug(lab, report):
     for number in range(10 * len(report.rounds)):
         fpm.request(script, headers={"X-Profile": "1", "X-Request-Id": f"r{number}"})
         ended = time.monotonic()
-        profile = wait_for(lambda: collector.profile(request_id=f"r{number}"), "the profile", interval_s=0.002)
+        profile = wait_for(lambda: collector.profile(request_id=f"r{number}"), "a profile", interval_s=0.002)
         stored_ms.append(1000 * (time.monotonic() - ended))
         first = min(int(name[4:]) for name in profile.functions() if name.startswith("step"))
         first_ms.append((first + 1) * STEP_US / 1000)

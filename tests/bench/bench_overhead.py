@@ -93,7 +93,8 @@ def mediawiki(lab, report):
         count = repeat_for(3, page)
         alone_ms.append(1000 * (fpm.cpu_seconds() - before) / count)
         for rate_hz in (99, 999, 1):
-            costs["agent", rate_hz].append(measure_agent(lab, collector, fpm.cpu_seconds, page, rate_hz))
+            costs["agent", rate_hz].append(
+                measure_agent(lab, collector, fpm.cpu_seconds, page, rate_hz, pid=fpm.pid))
             if PHPSPY and rate_hz > 1:
                 costs["phpspy", rate_hz].append(measure_phpspy(lab, fpm, page, rate_hz))
 

@@ -64,7 +64,7 @@ def test_top_answers_keys_in_a_terminal(lab, scene):
 
     def press(key, pattern):
         tmux("send-keys", key)
-        wait_for(lambda: re.search(pattern, tmux("capture-pane", "-p")), f"{pattern!r} after {key}", interval_s=0.1)
+        wait_for(lambda: re.search(pattern, tmux("capture-pane", "-p")), f"{pattern!r} after {key}")
 
     lab.start(["tmux", "-S", lab.dir / "tmux", "-f", "/dev/null", "-D"]).wait_for_listener(lab.dir / "tmux")
     tmux("new-session", "-d", "-x", "100", "-y", "30",

@@ -45,11 +45,13 @@ def test_each_format_holds_the_same_work(lab):
 
 def test_it_ends_with_the_file_the_samples_and_the_losses(lab):
     process = lab.run([FLASHLAMP, "record", *DEBIAN_PHP.command(busy_script(lab, "job", 100))], cwd=lab.dir)
-    assert re.search(r"wrote flashlamp\.html: [1-9]\d* samples of 1 request in [\d.]+ s, 0 lost", process.stderr)
+    assert re.search(r"wrote flashlamp\.html: [1-9]\d* samples of 1 request in [\d.]+ s, 0 lost",
+                     process.stderr)
     assert (lab.dir / "flashlamp.html").stat().st_size > 0
 
 
-@pytest.mark.parametrize("code, status", [("exit(0);", 0), ("exit(7);", 7), ("exec('kill -9 ' . getmypid());", 137)])
+@pytest.mark.parametrize("code, status",
+                         [("exit(0);", 0), ("exit(7);", 7), ("exec('kill -9 ' . getmypid());", 137)])
 def test_the_commands_exit_status_is_passed_on(lab, code, status):
     process, output = record_command(lab, DEBIAN_PHP.command(script(lab, "a.php", f"burn(50); {code}")),
                                      check=False)
@@ -71,7 +73,7 @@ def test_under_sudo_the_command_runs_as_the_caller(lab):
 
 def test_a_binary_never_seen_before_is_sampled_from_its_first_call(lab):
     worker = shutil.copy(DEBIAN_PHP.cli, lab.dir / "worker")
-    path = lab.write("job", f"#!{worker} -n\n<?php function first() {{ for ($i = 0; $i < 1e6; $i++); }} first();")
+    path = lab.write("job", f"#!{worker} -n\n<?php function first() {{ for ($i = 1e6; $i--;); }} first();")
     path.chmod(0o755)
     _, output = record_command(lab, [path], "-r", "2000")
     assert Profile(output).total("first") > 0
@@ -79,7 +81,8 @@ def test_a_binary_never_seen_before_is_sampled_from_its_first_call(lab):
 
 @pytest.mark.parametrize("output, message", [("missing/a.pprof", "No such file"), ("a.svg", r"\.folded")])
 def test_a_bad_output_fails_before_the_command_runs(lab, output, message):
-    process = lab.run([FLASHLAMP, "record", "-o", lab.dir / output, "--", "touch", lab.dir / "ran"], check=False)
+    process = lab.run([FLASHLAMP, "record", "-o", lab.dir / output, "--", "touch", lab.dir / "ran"],
+                      check=False)
     assert process.returncode != 0 and re.search(message, process.stderr)
     assert "sampling" not in process.stderr and not (lab.dir / "ran").exists()
 
@@ -99,12 +102,14 @@ def test_a_mistake_is_named(lab, flags, message):
 
 def test_with_no_php_it_says_what_it_looked_for(lab):
     impostor = lab.start([shutil.copy(shutil.which("sleep"), lab.dir / "php"), "60"])
-    process = lab.run([FLASHLAMP, "record", "-p", impostor.pid, "-d", "0.1", "-o", lab.dir / "a.txt"], check=False)
+    process = lab.run([FLASHLAMP, "record", "-p", impostor.pid, "-d", "0.1", "-o", lab.dir / "a.txt"],
+                      check=False)
     assert process.returncode == 1
-    assert f"found no PHP in process {impostor.pid}" in process.stderr and "executor_globals" in process.stderr
+    assert f"found no PHP in process {impostor.pid}" in process.stderr
+    assert "executor_globals" in process.stderr
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None], ids=["SIGINT", "SIGTERM", "target_exits"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None], ids=["SIGINT", "SIGTERM", "exit"])
 def test_p_means_descendants_and_no_others_and_any_ending_keeps_the_result(lab, ending):
     outsider, insider = lab.start(forever(lab, "outside")), lab.start(forever(lab, "inside"))
     for process in (outsider, insider):

@@ -22,7 +22,7 @@ GENERATED = re.compile("[0-9a-f]{32}")
 
 def serve(lab, php, workers=1, **settings):
     """FPM where this PHP has it."""
-    return Fpm(lab, php, workers=workers, **settings) if php.fpm else Cgi(lab, php, workers=workers, **settings)
+    return (Fpm if php.fpm else Cgi)(lab, php, workers=workers, **settings)
 
 
 def ids_of(profile, function):
@@ -85,7 +85,7 @@ def test_the_id_lasts_through_every_way_of_ending(lab, php, limits):
         "output": "ob_start(function ($text) { work(); return $text; }); echo 'x';",
         "exit": "register_shutdown_function('work'); exit(1);",
         "fatal": "register_shutdown_function('work'); no_such_function();",
-        "memory": "register_shutdown_function('work'); ini_set('memory_limit', '8M'); str_repeat('x', 1 << 30);",
+        "memory": "register_shutdown_function('work'); ini_set('memory_limit', '8M'); $x = range(0, 1e7);",
         "relimit": "burn(3); set_time_limit(20); burn(3); set_time_limit(0); work();",
     }
     if php.fpm:
@@ -128,7 +128,8 @@ def test_the_id_comes_from_the_first_source_that_has_one(lab, php):
 def test_labels_describe_the_request_and_hold_no_secret(lab, php):
     server = serve(lab, php)
     record = Record(lab, "-r", "999", pid=server.pid)
-    server.request(busy_script(lab, "api"), "/api.php?token=hunter2&action=query", method="POST", body=b"hunter2",
+    server.request(busy_script(lab, "api"), "/api.php?token=hunter2&action=query", method="POST",
+                   body=b"hunter2",
                    headers={"X-Request-Id": "r", "Host": "wiki.example.org", "Cookie": "session=hunter2"})
 
     profile = record.profile()

@@ -71,7 +71,7 @@ def test_a_stack_is_whole_to_the_limit_and_keeps_its_leaf_past_it(lab, opcache):
 
 
 def same_shape(name):
-    """Scripts made from names of one length differ in nothing else, so PHP puts them at the same addresses."""
+    """Scripts from names of one length differ in nothing else, so PHP puts them at the same addresses."""
     return f"""
         class Class_{name} {{ static function run() {{ work_{name}(); }} }}
         function work_{name}() {{ $closure = function () {{ burn(8); }}; $closure(); }}

@@ -33,13 +33,18 @@ class Site:
 
     def record(self, request_id):
         """Once all of it has arrived."""
-        return wait_for(lambda: [one for one in self.executions(request_id) if one["complete"]], request_id)[0]
+        return wait_for(lambda: [one for one in self.executions(request_id) if one["complete"]],
+                        request_id)[0]
+
+    def records(self, endpoint):
+        return self.collector.get("/api/v1/requests", endpoint=endpoint, limit=1000).json()["requests"]
 
     def timeline(self, request_id):
         """(names from the root, nanoseconds), in time order."""
         file = self.collector.get("/api/v1/execution-timeline", request_id=request_id).json()
         names, profile = [frame["name"] for frame in file["shared"]["frames"]], file["profiles"][0]
-        return [([names[i] for i in stack], weight) for stack, weight in zip(profile["samples"], profile["weights"])]
+        return [([names[i] for i in stack], weight)
+                for stack, weight in zip(profile["samples"], profile["weights"])]
 
     def steps(self, request_id):
         """The work_NAME functions of its timeline, in order."""
@@ -48,8 +53,8 @@ class Site:
 
 
 def steps_script(lab, name, **steps):
-    return script(lab, f"{name}.php",
-                  "".join(f"function work_{step}() {{ {code} }} work_{step}();" for step, code in steps.items()))
+    return script(lab, f"{name}.php", "".join(f"function work_{step}() {{ {code} }} work_{step}();"
+                                              for step, code in steps.items()))
 
 
 def test_a_mediawiki_page_is_fetched_by_its_id(lab):
@@ -86,7 +91,8 @@ def test_a_request_that_spans_windows_shows_its_wait_as_it_goes_and_comes_back_w
     assert len(site.executions("long")) == 1
     assert [cpu.total("work_before"), cpu.total("work_after")] == pytest.approx([100 * MS] * 2, rel=0.25)
     assert wall.total() == pytest.approx(record["duration_ns"], rel=0.1)
-    assert sum(one.values["waits"] for one in wall.select("file_get_contents") if "[blocked]" in one.names) <= 2
+    blocked = [sample for sample in wall.select("file_get_contents") if "[blocked]" in sample.names]
+    assert sum(sample.values["waits"] for sample in blocked) <= 2
 
 
 @pytest.mark.parametrize("limit", [30, 0])
@@ -127,7 +133,7 @@ def test_requests_too_short_to_sample_are_all_counted_and_add_up(lab):
     site.agent.stop()
 
     for name, milliseconds in (("aa", 1), ("bb", 3)):
-        records = site.collector.get("/api/v1/requests", endpoint=f"/{name}.php", limit=1000).json()["requests"]
+        records = site.records(f"/{name}.php")
         cpu_ns = sum(record["cpu_ns"] for record in records)
         assert len(records) == 500 and cpu_ns > 500 * milliseconds * MS
         assert site.collector.profile(endpoint=f"/{name}.php").total() == pytest.approx(cpu_ns, rel=0.35)
@@ -167,7 +173,7 @@ def test_a_storm_of_slow_requests_is_capped_by_endpoint_and_counted(lab):
 
     assert site.record("other")["has_timeline"]
     site.agent.stop()
-    records = site.collector.get("/api/v1/requests", endpoint="/storm", limit=1000).json()["requests"]
+    records = site.records("/storm")
     n_kept = sum(record["has_timeline"] for record in records)
     assert len(records) == 100 and all("slow" in record["flags"] for record in records)
     assert 10 <= n_kept <= 20  # the storm may reach into a second minute

@@ -43,7 +43,7 @@ def test_each_part_of_a_request_matches_what_php_measured(lab):
     for part, time_ns in spent.items():
         assert profile.total(part, request_id="slow") == pytest.approx(time_ns, rel=0.05, abs=period_ns), part
     assert profile.total(request_id="slow") == pytest.approx(sum(spent.values()), rel=0.05)
-    assert profile.total() - profile.total(request_id="slow") <= 2 * period_ns, "idle workers count for nothing"
+    assert profile.total() - profile.total(request_id="slow") <= 2 * period_ns, "idle workers do not count"
 
     stacks = profile.stacks()
     assert stacks[str(path), "nap", "usleep", "[blocked]"] == pytest.approx(300 * MS, rel=0.05)
@@ -58,7 +58,7 @@ def test_waiting_for_a_cpu_is_runnable_not_blocked(lab):
         $start = hrtime(true);
         work();
         echo hrtime(true) - $start;""")
-    process, output = record_command(lab, [*one_cpu, *DEBIAN_PHP.command(path)], "--clock", "wall", "-r", "999")
+    process, output = record_command(lab, [*one_cpu, *DEBIAN_PHP.command(path)], "--clock", "wall", "-r", 999)
 
     under_work = Profile(output).stacks("work")
     by_leaf = {leaf: sum(value for stack, value in under_work.items() if stack[-1] == leaf)
@@ -100,7 +100,10 @@ def test_a_storm_of_deep_waits_is_thinned_but_keeps_its_time(lab):
 def test_a_worker_that_blocked_before_we_started_is_seen(lab):
     fifo = lab.dir / "fifo"
     os.mkfifo(fifo)
-    path = script(lab, "a.php", f"function stuck() {{ file_get_contents('{fifo}'); }} touch('{fifo}.reached'); stuck();")
+    path = script(lab, "a.php", f"""
+        function stuck() {{ file_get_contents('{fifo}'); }}
+        touch('{fifo}.reached');
+        stuck();""")
     fpm = Fpm(lab)
     with fpm.connect() as connection:
         connection.send(path, headers={"X-Request-Id": "early"})
