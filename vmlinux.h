@@ -30,15 +30,15 @@ struct inode {
     unsigned long i_ino;
     __s64 i_size;
     __u32 i_generation;
-    __s64 i_mtime_sec; /* since 6.11 */
+    __s64 i_ctime_sec; /* since 6.11 */
 };
 
-struct inode___6_7 {
-    struct timespec64 __i_mtime; /* NOLINT(bugprone-reserved-identifier) */
+struct inode___6_6 {
+    struct timespec64 __i_ctime; /* NOLINT(bugprone-reserved-identifier) */
 };
 
 struct inode___6_1 {
-    struct timespec64 i_mtime;
+    struct timespec64 i_ctime;
 };
 
 struct file {

@@ -51,19 +51,19 @@ static __always_inline bool is_in_scope(struct task_struct *leader) {
     return !settings.has_scope || bpf_task_storage_get(&scope, leader, NULL, 0);
 }
 
-static __always_inline __s64 mtime_sec_of(struct inode *inode) {
-    if (bpf_core_field_exists(inode->i_mtime_sec))
-        return BPF_CORE_READ(inode, i_mtime_sec);
-    if (bpf_core_field_exists(((struct inode___6_7 *)inode)->__i_mtime))
-        return BPF_CORE_READ((struct inode___6_7 *)inode, __i_mtime.tv_sec);
-    return BPF_CORE_READ((struct inode___6_1 *)inode, i_mtime.tv_sec);
+static __always_inline __s64 ctime_sec_of(struct inode *inode) {
+    if (bpf_core_field_exists(inode->i_ctime_sec))
+        return BPF_CORE_READ(inode, i_ctime_sec);
+    if (bpf_core_field_exists(((struct inode___6_6 *)inode)->__i_ctime))
+        return BPF_CORE_READ((struct inode___6_6 *)inode, __i_ctime.tv_sec);
+    return BPF_CORE_READ((struct inode___6_1 *)inode, i_ctime.tv_sec);
 }
 
 static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
     struct inode *inode = BPF_CORE_READ(mm, exe_file, f_inode);
 
     return (struct image_key){
-        .file = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), mtime_sec_of(inode)},
+        .file = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), ctime_sec_of(inode)},
         .code_mib = BPF_CORE_READ(mm, exec_vm) / ((1 << 20) / PAGE_BYTES),
     };
 }

@@ -113,13 +113,18 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
     bool is_running_cli = process->server == SERVER_CLI && request->seen_ns;
 
     if (phase == PHASE_IDLE) {
+        process->is_request_copy = false;
         if (request->seen_ns && !is_running_cli) {
-            if (request->phase != PHASE_ENDING)
+            if (!request->has_outcome)
                 request_read_outcome(process, phase);
             request_end(process, now_ns, 0);
         }
         return 0;
     }
+
+    /* A server's child that was forked in mid-request is on its way to an exec. */
+    if (process->is_request_copy && process->server != SERVER_CLI)
+        return 0;
 
     enum sameness sameness = is_running_cli ? SAME : compare_request(request, glance, phase, context);
 
@@ -152,9 +157,10 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
 
     request->phase = phase;
     request->php_time = glance->php_time;
+    /* A shutdown function may set the limit too; the timer that counts comes with no PHP code running. */
     if (phase == PHASE_ENDING && !request->has_outcome) {
         request_read_outcome(process, phase);
-        request->has_outcome = context == CONTEXT_TIMER;
+        request->has_outcome = context == CONTEXT_TIMER && !engine_leaf(&process->php);
     }
     return 0;
 }

@@ -56,13 +56,15 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
              unsigned int previous_state) {
     struct process_state *leaving = quick_state_of(previous), *arriving = quick_state_of(next);
+    bool is_preempted = preempt || previous_state == 0;
 
     if (arriving && arriving->waiting_since_ns)
         wait_end(arriving, bpf_ktime_get_ns());
 
-    /* A copy that only waits for its exec is no request of its own; a tick would make it one. */
-    if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns) && is_readable(previous, leaving))
-        wait_begin(leaving, preempt || previous_state == 0, bpf_ktime_get_ns());
+    /* A job's child counts once it works or blocks. Until then it may only be on its way to an exec. */
+    if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns || !is_preempted) &&
+        is_readable(previous, leaving))
+        wait_begin(leaving, is_preempted, bpf_ktime_get_ns());
     return 0;
 }
 

@@ -12,13 +12,11 @@ struct php_layout {
     __u16 eg_vm_stack_end;
     __u16 eg_vm_stack;
     __u16 eg_current_execute_data;
-    __u16 eg_timeout_seconds;
     __u16 eg_flags;
     __u16 eg_active;
 
     /* sapi_globals_struct */
     __u16 sg_request_method;
-    __u16 sg_query_string;
     __u16 sg_path_translated;
     __u16 sg_request_uri;
     __u16 sg_http_response_code;
@@ -43,7 +41,7 @@ struct php_layout {
     /* The values of ZEND_FRAMELESS_ICALL_0 and _3; both 0 before 8.4. */
     __u16 first_frameless_opcode;
     __u16 last_frameless_opcode;
-    __u16 reserved;
+    __u16 reserved[3];
 
     /* The values of ZEND_ACC_* in fn_flags. */
     __u32 acc_closure;

@@ -7,11 +7,12 @@
 
 #define VERSION_BYTES 16
 
-/* A file, by what stat() and the kernel's inode agree on. Device numbers differ on overlayfs and btrfs. */
+/* A file, by what stat() and the kernel's inode agree on. Device numbers differ on overlayfs and btrfs.
+ * The time is the one that no user can set, so nobody can pass their file off as another. */
 struct file_key {
     __u64 inode;
     __u64 size_bytes;
-    __s64 mtime_sec;
+    __s64 ctime_sec;
 };
 
 /* An executable and how much code it has mapped: loading PHP as a library makes it another image. */

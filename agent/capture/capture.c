@@ -17,6 +17,7 @@
 
 /* Hotplug and a server's start are bursts of events; this lets them pass before we act. */
 #define SETTLE_NS (10 * NS_PER_MS)
+#define REPAIR_RETRY_NS (60 * NS_PER_SEC)
 #define DEBUG_CHECK_NS (100 * NS_PER_MS)
 
 /* Under overload, the front end still gets its turn. */
@@ -111,6 +112,13 @@ static void resolve_deferred(struct capture *capture, const struct function_even
     }
 }
 
+static void doubt_timers(struct capture *capture, uint64_t cpu) {
+    ticker_invalidate(capture->ticker, cpu);
+    ticker_invalidate(capture->fast_ticker, cpu);
+    capture->needs_repair = true;
+    schedule_chores(capture, SETTLE_NS);
+}
+
 static int take_kernel_event(void *context, const struct event *event, size_t size) {
     struct capture *capture = context;
     const void *whole = event;
@@ -125,10 +133,7 @@ static int take_kernel_event(void *context, const struct event *event, size_t si
             schedule_chores(capture, SETTLE_NS);
         }
     } else if (event->type == EVENT_CPU) {
-        ticker_invalidate(capture->ticker, ((const struct cpu_event *)whole)->cpu);
-        ticker_invalidate(capture->fast_ticker, ((const struct cpu_event *)whole)->cpu);
-        capture->needs_repair = true;
-        schedule_chores(capture, SETTLE_NS);
+        doubt_timers(capture, ((const struct cpu_event *)whole)->cpu);
     } else if (event->type == EVENT_FUNCTION && event->flags & EVENT_DEFERRED) {
         resolve_deferred(capture, whole);
     } else {
@@ -157,8 +162,11 @@ static void do_chores(struct capture *capture) {
         r = ticker_repair(capture->ticker);
         if (r >= 0 && capture->fast_ticker)
             r = ticker_repair(capture->fast_ticker);
-        if (r < 0)
-            log_warning("cannot sample a CPU that came online: %s", strerror(-r));
+        if (r < 0) {
+            log_warning("cannot sample a CPU that came online: %s; will retry", strerror(-r));
+            capture->needs_repair = true;
+            schedule_chores(capture, REPAIR_RETRY_NS);
+        }
     }
     if (TAKE_VALUE(capture->needs_scan, false))
         discovery_scan(capture->discovery);
@@ -194,8 +202,10 @@ static void resync_after_losses(struct capture *capture) {
     uint64_t counters[N_COUNTERS] = {0};
 
     kernel_add_counters(capture->kernel, counters);
-    if (counters[COUNTER_EVENTS_DROPPED] != capture->n_dropped_at_resync &&
-        tracker_resync(capture->tracker, look_up_request) >= 0)
+    if (counters[COUNTER_EVENTS_DROPPED] == capture->n_dropped_at_resync)
+        return;
+    doubt_timers(capture, EVERY_CPU);
+    if (tracker_resync(capture->tracker, look_up_request) >= 0)
         capture->n_dropped_at_resync = counters[COUNTER_EVENTS_DROPPED];
 }
 

@@ -35,7 +35,7 @@ struct candidate {
 };
 
 static struct file_key file_key_of(const struct stat *file) {
-    return (struct file_key){file->st_ino, (__u64)file->st_size, file->st_mtim.tv_sec};
+    return (struct file_key){file->st_ino, (__u64)file->st_size, file->st_ctim.tv_sec};
 }
 
 static struct interpreter interpreter_of(const struct php_binary *binary, uint64_t bias) {
@@ -186,7 +186,7 @@ void discovery_add_file(struct discovery *discovery, const char *path) {
 
 /* Overlayfs may give stat() an inode number of its own. */
 static bool is_same_file(const struct file_key *key, const struct stat *file) {
-    return key->size_bytes == (__u64)file->st_size && key->mtime_sec == file->st_mtim.tv_sec;
+    return key->size_bytes == (__u64)file->st_size && key->ctime_sec == file->st_ctim.tv_sec;
 }
 
 /* A "no" is remembered for good, so it must be about the image that was asked about. */
@@ -197,6 +197,20 @@ static bool has_image(pid_t pid, const struct image_key *image) {
 
     return proc_fd >= 0 && fstatat(proc_fd, "exe", &file, 0) == 0 && is_same_file(&image->file, &file) &&
            proc_read_status(proc_fd, &status) == 0 && status.code_bytes / MIB >= image->code_mib;
+}
+
+/* A server may drop its PHP module on a reload. Its memory is no longer ours to read. */
+static void detach_library(struct discovery *discovery, pid_t pid) {
+    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+    struct request_end_event exit = {.event = {EVENT_EXIT, 0, (__u32)pid, monotonic_ns()}};
+    struct process_state known;
+    struct php_process found;
+
+    if (pidfd < 0 || kernel_get_process(discovery->kernel, pidfd, &known) < 0 || !known.php.is_library ||
+        php_finder_examine(discovery->finder, pid, &found) < 0 || found.binary.verdict != PHP_NOT_PHP)
+        return;
+    kernel_remove_process(discovery->kernel, pidfd);
+    discovery->sink.take(discovery->sink.context, &exit.event, sizeof(exit));
 }
 
 bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
@@ -210,6 +224,8 @@ bool discovery_answer(struct discovery *discovery, const struct question_event *
     if (pidfd < 0 || php_finder_examine(discovery->finder, pid, found) < 0)
         return false;
     if (found->binary.verdict == PHP_NOT_PHP) {
+        detach_library(discovery, pid);
+        detach_library(discovery, proc_parent(pid));
         if (had_image && has_image(pid, &question->image))
             kernel_answer(discovery->kernel, &question->image, false);
         return false;

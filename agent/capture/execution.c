@@ -58,6 +58,7 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
             options->keep_timelines && (!(start->flags & REQUEST_CLI) || options->keep_slow_cli),
         .timeline = execution->timeline,
     };
+    ledger->n_debug_in_flight += (start->flags & REQUEST_DEBUG) != 0;
     ledger->counters[COUNTER_REQUESTS]++;
     ledger->counters[COUNTER_REQUESTS_APPROXIMATE] += (start->flags & REQUEST_APPROXIMATE) != 0;
     return 0;
@@ -286,6 +287,7 @@ int execution_end(struct execution *execution, struct ledger *ledger, uint64_t e
 }
 
 void execution_drop(struct execution *execution, struct ledger *ledger) {
+    ledger->n_debug_in_flight -= (execution->record.flags & REQUEST_DEBUG) != 0;
     forget_timeline(execution, ledger);
     *execution = (struct execution){.timeline = execution->timeline};
 }

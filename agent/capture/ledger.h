@@ -24,13 +24,14 @@ struct ledger {
     struct names names;
     struct admission admission;
     uint64_t counters[N_COUNTERS];
-    uint64_t machine_digest; /* of the host's name and boot ID */
-    uint64_t began_ns;       /* the capture */
-    uint64_t opened_ns;      /* this window */
-    uint64_t unix_offset_ns; /* from the monotonic clock */
-    size_t carried_bytes;    /* what requests in flight brought along from the last window */
-    size_t kept_bytes;       /* finished timelines in this window */
-    size_t in_flight_bytes;  /* timelines of ordinary requests in flight */
+    uint64_t machine_digest;    /* of the host's name and boot ID */
+    uint64_t began_ns;          /* the capture */
+    uint64_t opened_ns;         /* this window */
+    uint64_t unix_offset_ns;    /* from the monotonic clock */
+    size_t carried_bytes;       /* what requests in flight brought along from the last window */
+    size_t kept_bytes;          /* finished timelines in this window */
+    size_t in_flight_bytes;     /* timelines of ordinary requests in flight */
+    unsigned n_debug_in_flight; /* also those that are back at the usual rate */
     bool has_debug_result;
     struct frame frames[MAX_STACK_DEPTH + 2];
 };

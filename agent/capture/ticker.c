@@ -97,11 +97,14 @@ void ticker_set_period(struct ticker *ticker, uint64_t period_ns) {
 }
 
 void ticker_invalidate(struct ticker *ticker, uint64_t cpu) {
-    if (ticker && cpu < (uint64_t)ticker->n_cpus)
-        ticker->timers[cpu].is_valid = false;
+    for (int i = 0; ticker && i < ticker->n_cpus; i++)
+        if (cpu == EVERY_CPU || cpu == (uint64_t)i)
+            ticker->timers[i].is_valid = false;
 }
 
 int ticker_repair(struct ticker *ticker) {
+    int result = 0;
+
     for (int cpu = 0; cpu < ticker->n_cpus; cpu++) {
         int r;
 
@@ -109,9 +112,9 @@ int ticker_repair(struct ticker *ticker) {
             continue;
         timer_close(&ticker->timers[cpu]);
         r = timer_open(ticker, cpu);
+        ticker->timers[cpu].is_valid = r >= 0;
         if (r < 0)
-            return r;
-        ticker->timers[cpu].is_valid = true;
+            result = r;
     }
-    return 0;
+    return result;
 }

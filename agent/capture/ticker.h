@@ -9,6 +9,8 @@
 
 #include "base/cleanup.h"
 
+#define EVERY_CPU UINT64_MAX
+
 struct ticker;
 
 /* Starts stopped: opening takes milliseconds, starting only microseconds. */

@@ -136,7 +136,7 @@ static void warn_of_approximation(struct tracker *tracker, const struct worker *
     if (worker->n_requests > 1 && worker->execution.record.flags & REQUEST_APPROXIMATE &&
         !TAKE_VALUE(tracker->has_warned_of_approximation, true))
         log_warning(
-            "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; set max_input_time or max_execution_time, however high, to make them exact",
+            "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; a max_execution_time, however high, makes them exact unless max_input_time is 0",
             worker->pid);
 }
 
@@ -156,7 +156,7 @@ static void take_request_begin(struct tracker *tracker, struct worker *worker,
         return;
 
     verdict = admission_debug(&ledger->admission, &ledger->options.debug, fields[FIELD_DEBUG],
-                              worker->facts.pool, tracker->n_debugged, event->event.time_ns);
+                              worker->facts.pool, ledger->n_debug_in_flight, event->event.time_ns);
     if (worker_begin_request(worker, ledger, event, fields, verdict == DEBUG_ADMITTED) < 0)
         return;
     warn_of_approximation(tracker, worker);

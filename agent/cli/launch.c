@@ -2,7 +2,6 @@
 #include "cli/launch.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
@@ -74,17 +73,6 @@ int launch_prepare(struct launch *launch, char **argv, const sigset_t *signal_ma
     return 0;
 }
 
-static void expect_matches(struct capture *capture, const char *folder, const char *pattern) {
-    char path[PATH_MAX];
-    glob_t matches;
-
-    snprintf(path, sizeof(path), "%s/%s", folder, pattern);
-    if (glob(path, GLOB_NOSORT, NULL, &matches) == 0)
-        for (size_t i = 0; i < matches.gl_pathc; i++)
-            capture_expect_file(capture, matches.gl_pathv[i]);
-    globfree(&matches);
-}
-
 static void expect_script_interpreter(struct capture *capture, const char *path) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     char line[256] = "", *interpreter = line + 2;
@@ -96,19 +84,26 @@ static void expect_script_interpreter(struct capture *capture, const char *path)
     capture_expect_file(capture, interpreter);
 }
 
+/* The file may be PHP, or a script that names it. */
+static void expect_program(struct capture *capture, const char *folder, const char *name) {
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s%s%s", folder, folder[0] ? "/" : "", name);
+    capture_expect_file(capture, path);
+    expect_script_interpreter(capture, path);
+}
+
 /* A PHP that is missed here is still found, a few milliseconds into its first run. */
 static void expect_interpreters(struct capture *capture, const char *command) {
     const char *variable = getenv("PATH");
     AUTO_FREE char *search_path = strdup(variable ? variable : "");
 
-    if (strchr(command, '/')) {
-        capture_expect_file(capture, command);
-        expect_script_interpreter(capture, command);
-    }
+    if (strchr(command, '/'))
+        expect_program(capture, "", command);
     for (char *rest = search_path, *folder; (folder = strsep(&rest, ":"));) {
-        expect_matches(capture, folder, "php");
+        expect_program(capture, folder, "php");
         if (!strchr(command, '/') && !streq(command, "php"))
-            expect_matches(capture, folder, command);
+            expect_program(capture, folder, command);
     }
 }
 

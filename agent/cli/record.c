@@ -120,7 +120,8 @@ static int sample_until_done(struct recording *recording) {
             return 0;
         }
         has_exited = has_exited || r == WATCH_EXITED;
-        if (r == WATCH_WINDOW_DUE)
+        /* Taking a window also clears up after exits whose events were lost. */
+        if (r == WATCH_WINDOW_DUE || (r >= 0 && has_exited))
             r = collect_window(recording, false);
         if (r < 0)
             return r;

@@ -10,12 +10,14 @@
 #include "base/log.h"
 
 int watch_catch_signals(struct watch *watch) {
+    struct sigaction on_hangup;
     sigset_t signals;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* not under nohup */
+        sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, &watch->original_mask);
 
     watch->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -74,6 +76,10 @@ int watch_run(struct watch *watch, uint64_t deadline_ns, int input_fd) {
         if (fds[PROCESS].revents) {
             close(TAKE_FD(watch->pidfd));
             return WATCH_EXITED;
+        }
+        if (fds[INPUT].revents & (POLLHUP | POLLERR | POLLNVAL)) {
+            watch->signal.number = SIGHUP;
+            return WATCH_SIGNAL;
         }
         if (fds[INPUT].revents || (was_interrupted && input_fd >= 0))
             return WATCH_INPUT;

@@ -21,6 +21,9 @@
 #define FASTCGI_BUCKET_NEXT 32
 #define FASTCGI_BUCKET_BYTES 48
 
+/* A client can make its headers collide, and so hide one field, but not the others. */
+#define FASTCGI_MAX_CHAIN 400
+
 /* Follows the hash chain of one field after another. */
 static long head_fastcgi_step(__u32 index, struct head **context) {
     struct head *head = *context;
@@ -50,8 +53,10 @@ static long head_fastcgi_step(__u32 index, struct head **context) {
         head->value_bytes[field] = U32_AT(bucket, FASTCGI_BUCKET_VALUE_SIZE) + 1;
         head->cursor = 0;
     }
-    if (!head->cursor)
+    if (!head->cursor || ++head->n_links == FASTCGI_MAX_CHAIN) {
+        head->cursor = head->n_links = 0;
         head->field++;
+    }
     return STEP_AGAIN;
 }
 
@@ -77,8 +82,7 @@ SUBPROGRAM int head_find_fastcgi(struct head *head, __u64 request) {
                      U64_AT(bucket, FASTCGI_BUCKET_VALUE) + U32_AT(bucket, FASTCGI_BUCKET_VALUE_SIZE) + 1 -
                          strings);
 
-    head->field = 0;
-    head->cursor = 0;
-    repeat(MAX_HEAD_STEPS, head_fastcgi_step, head);
+    head->cursor = head->field = head->n_links = 0;
+    repeat(N_FIELDS * FASTCGI_MAX_CHAIN, head_fastcgi_step, head);
     return 0;
 }

@@ -23,6 +23,7 @@ struct head {
     __u64 cursor;
     __u64 end;
     __u32 field;
+    __u32 n_links;
     __u32 form;
     __u32 is_mid_string;
     __u32 text_bytes;

@@ -12,6 +12,7 @@
 
 #define FUNCTION_READ_BYTES 256
 #define USUAL_NAME_BYTES 104
+#define MAX_DEFERRALS 32 /* in one walk: each costs the agent far more than it costs us */
 
 struct namer {
     struct php_layout layout;
@@ -20,6 +21,7 @@ struct namer {
     __u64 text_bytes;
     __u8 is_immutable; /* the last function's ID may be cached by its address */
     __u8 is_builtin_class;
+    __u8 n_deferrals;
     __u64 raw[FUNCTION_READ_BYTES / 8];
     struct function_event out; /* out.origin is the last function */
 };
@@ -42,6 +44,7 @@ INLINE __u64 opcache_restarts(const struct opcache *opcache) {
 INLINE void namer_begin(struct namer *namer, const struct process_state *process, const struct event *stamp) {
     __u64 restarts = opcache_restarts(&process->opcache);
 
+    namer->n_deferrals = 0;
     namer->layout = process->php.layout;
     namer->opcache = process->opcache;
     if (restarts == RESTARTS_UNREADABLE)
@@ -199,6 +202,10 @@ INLINE int function_read_names(struct namer *namer) {
  * pointers, under an ID that is good for this walk alone. */
 INLINE __u64 function_defer(struct namer *namer) {
     struct function_event *out = &namer->out;
+
+    if (namer->n_deferrals >= MAX_DEFERRALS)
+        return FUNCTION_ID_UNKNOWN;
+    namer->n_deferrals++;
 
     out->event.flags = EVENT_DEFERRED;
     out->id = mix(mix(settings.seed ^ out->event.pid, out->event.time_ns), out->origin.address) | 1;

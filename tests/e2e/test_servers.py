@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Every way of serving PHP, started before the profiler and after it."""
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
 from support import http
-from support.flashlamp import Record, record_command
+from support.flashlamp import FLASHLAMP, Record, record_command
 from support.php import DEBIAN_PHP, Cgi, Fpm
 from support.pprof import Profile
 from support.process import children_of, free_port, wait_for
@@ -149,3 +150,14 @@ def test_twenty_starts_and_reloads_on_huge_pages_lose_no_worker_and_no_id(lab):
         fpm.process.stop()
 
     assert_each_id_has_its_work(record.profile(), ids)
+
+
+def test_apache_is_let_go_once_it_drops_its_php_module(lab):
+    apache = Apache(lab, lab.dir)
+    top = lab.start([FLASHLAMP, "top", "-p", apache.pid])
+    top.wait_for_output("3 PHP processes")
+
+    config = next(lab.dir.glob("apache-*/httpd.conf"))
+    config.write_text(re.sub(r".*(php_module|PHPIniDir).*", "", config.read_text()))
+    apache.process.send_signal(signal.SIGUSR1)
+    top.wait_for_output(r"\n0 PHP processes")

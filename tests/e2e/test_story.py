@@ -216,3 +216,23 @@ def test_only_the_right_header_asks_for_a_profile(lab, flags, config, cases):
     for number, (header, is_profiled) in enumerate(cases.items()):
         site.request(busy_script(lab, "a"), f"r{number}", dict([header.split(": ")]))
         assert ("debug" in site.record(f"r{number}")["flags"]) == is_profiled, header
+
+
+def test_the_outcome_is_read_after_a_shutdown_function_that_sets_the_limit(lab):
+    site = Site(lab)
+    site.request(script(lab, "late.php", """register_shutdown_function(function () {
+        set_time_limit(10);
+        $big = str_repeat('x', 20 << 20);
+        http_response_code(503);
+    });"""), "late")
+    record = site.record("late")
+    assert record["status"] == 503 and record["peak_memory_bytes"] > 20 << 20
+
+
+def test_running_programs_makes_no_second_execution(lab):
+    site = Site(lab, "-r", "5000")
+    site.request(script(lab, "spawn.php", """
+        for ($i = 0; $i < 50; $i++) { proc_close(proc_open(['true'], [], $pipes)); }"""), "spawn")
+    site.record("spawn")
+    site.agent.stop()
+    assert len(site.executions("spawn")) == 1

@@ -115,3 +115,12 @@ def test_a_worker_that_blocked_before_we_started_is_seen(lab):
     stacks = Profile(record.output).stacks(request_id="early")
     assert list(stacks) == [(str(path), "stuck", "file_get_contents", "[blocked]")]
     assert sum(stacks.values()) >= 500 * MS
+
+
+def test_a_forked_child_that_only_waits_is_seen(lab):
+    path = script(lab, "a.php", """
+        function child() { usleep(200000); }
+        pcntl_fork() ? pcntl_wait($status) : child();""")
+    _, output = record_command(lab, DEBIAN_PHP.command(path), "--clock", "wall", "-r", 1)
+    profile = Profile(output)
+    assert profile.total("child") >= 195 * MS and len(profile.label_values("request_id")) == 1

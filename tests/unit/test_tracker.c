@@ -280,6 +280,19 @@ static void test_a_debug_request_returns_to_the_usual_rate_after_its_time(void *
     assert_int_equal(timeline_weight(window, window->requests, NULL).cpu_ns, 2 * PERIOD_NS);
 }
 
+static void test_debug_requests_past_their_time_still_count_against_the_cap(void **state) {
+    struct capture_stats stats = {0};
+    SCENE(scene);
+
+    for (uint32_t i = 0; i < 10; i++) {
+        add_process(&scene, PID + i);
+        begin(&scene, "r", "1");
+        tracker_expire_debug(scene.tracker, scene.now_ns += 31 * NS_PER_SEC);
+    }
+    tracker_add_stats(scene.tracker, &stats);
+    assert_int_equal(stats.counters[COUNTER_DEBUG_ACCEPTED], 4);
+}
+
 static void test_a_very_long_request_is_coarsened_and_keeps_its_totals_and_shares(void **state) {
     CLEANUP(window_freep) struct window *window = NULL;
     const uint64_t n_rounds = 30000;
@@ -360,6 +373,7 @@ int main(void) {
         cmocka_unit_test(test_a_resync_ends_what_the_kernel_has_forgotten),
         cmocka_unit_test(test_a_thinned_wait_borrows_a_stack_only_if_it_is_short),
         cmocka_unit_test(test_a_debug_request_returns_to_the_usual_rate_after_its_time),
+        cmocka_unit_test(test_debug_requests_past_their_time_still_count_against_the_cap),
         cmocka_unit_test(test_a_very_long_request_is_coarsened_and_keeps_its_totals_and_shares),
         cmocka_unit_test(test_names_outlive_one_turn_of_a_full_table_but_not_two),
         cmocka_unit_test(test_samples_balance_whichever_allocation_fails),
