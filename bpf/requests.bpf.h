@@ -147,8 +147,9 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
             if (request->seen_ns)
                 request_end(process, now_ns, glance->php_time);
 
-            /* A head that changed while the request was ending may be that request's, half cleared. */
-            if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING))
+            /* With the last of the PHP code done, a head that has changed may be the old one, half cleared.
+             */
+            if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING || engine_leaf(&process->php)))
                 request_begin(process, head, glance, phase, now_ns);
         }
     }

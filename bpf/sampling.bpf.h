@@ -7,7 +7,7 @@
 #include "requests.bpf.h"
 
 /* From a PID to the request of its that the agent has admitted as a debug request. */
-MAP(BPF_MAP_TYPE_HASH, 64, 0, __u32, __u64) debugged SEC(".maps");
+MAP(BPF_MAP_TYPE_HASH, MAX_DEBUG_REQUESTS, 0, __u32, __u64) debugged SEC(".maps");
 
 static long note_shared_mapping(struct task_struct *task, struct vm_area_struct *vma, struct opcache *ret) {
     struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
