@@ -113,7 +113,7 @@ static const struct flag flags[] = {
     FLAG_CLOCK(AT(clock)),
     {0, "period", "SECONDS", "What one count in an Arc Lamp log stands for", flag_seconds, AT(period_ns)},
     {0, "request-id", "ID", "Only this request; repeat it to combine several", flag_request_id, AT(matches)},
-    {0, "label", "KEY=VALUE", "Only samples with this label", flag_label, AT(matches)},
+    {0, "match", "KEY=VALUE", "Only samples with this label", flag_label, AT(matches)},
     {0, "function", "TEXT", "Only stacks with a frame whose name contains this", flag_append, AT(functions)},
     {0, "hide", "TEXT", "Give the time of frames that contain this to their callers", flag_append, AT(hide)},
     {0, "strip-prefix", "FOLDER", "Take this off paths, such as '/srv/releases/*'", flag_append,
@@ -133,7 +133,7 @@ static const struct usage usage = {
                "Without -o, it prints a summary and writes " DEFAULT_OUTPUT "; '-o -' only prints.",
     .examples = "  flashlamp report --request-id 7f3a -o slow.html profiles/*.pb.gz\n"
                 "  flashlamp report --base before.pb.gz --normalize after.pb.gz\n"
-                "  flashlamp report --leaderboard --label entry=api.php --hide Database daily/*.all.log.gz\n",
+                "  flashlamp report --leaderboard --match entry=api.php --hide Database daily/*.all.log.gz\n",
     .flags = flags,
     .n_flags = ARRAY_SIZE(flags),
 };

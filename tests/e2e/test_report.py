@@ -66,7 +66,7 @@ def test_by_default_it_prints_a_summary_and_writes_a_page(report, lab):
 def test_merges_and_filters(report):
     assert report.folded("cpu.pb.gz", "cpu.pb.gz") == ["main;a 2", "main;a;c\ufffd20d 8", "main;b 4"]
     assert report.folded("--request-id", "1", "--request-id", "2", "cpu.pb.gz") == ["main;a 1", "main;b 2"]
-    assert report.folded("--label", "host=x", "--function", "b", "cpu.pb.gz") == ["main;b 2"]
+    assert report.folded("--match", "host=x", "--function", "b", "cpu.pb.gz") == ["main;b 2"]
     assert report.folded("--reverse", "--hide", "c d", "cpu.pb.gz") == ["a;main 5", "b;main 2"]
 
 
@@ -88,7 +88,7 @@ def test_the_leaderboard_ranks_leaves(report, lab):
         return [(row.split()[-1], row.split()[0]) for row in rows]
 
     assert ranking("day.log.gz") == [("Database::query", "87.5%"), ("Page::show", "12.5%")]
-    assert ranking("--hide", "Database", "--label", "entry=api.php", "day.log.gz") == [("Api::run", "100.0%")]
+    assert ranking("--hide", "Database", "--match", "entry=api.php", "day.log.gz") == [("Api::run", "100.0%")]
     with (lab.dir / "day.log.gz").open() as log:
         assert ranking("--rows", "1", "-", stdin=log) == [("Database::query", "87.5%")]
     assert not (lab.dir / "flashlamp-report.html").exists()
@@ -129,7 +129,7 @@ def test_differences(report, lab):
     (["cpu.pb.gz", "wall.pprof"], "only wall time"),
     (["--clock", "wall", "cpu.pb.gz"], "only CPU time"),
     (["--request-id", "9", "cpu.pb.gz"], "no sample matches"),
-    (["--label", "host", "cpu.pb.gz"], "KEY=VALUE"),
+    (["--match", "host", "cpu.pb.gz"], "KEY=VALUE"),
     (["-o", "out.svg", "cpu.pb.gz"], ".speedscope.json"),
     (["-o", "out.pprof", "--base", "cpu.pb.gz", "cpu.pb.gz"], "not as pprof"),
     ([], "at least one file"),
