@@ -2,12 +2,12 @@
 # `make test-matrix [PHP_VERSIONS='7.4 8.5']`: the tests that depend on PHP's version, on each version.
 
 PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5
-MATRIX_TESTS := $(wildcard $(patsubst %,tests/e2e/test_%.py, \
-	layouts check versions engine shares names places short_lives requests servers))
+MATRIX_TESTS := $(patsubst %,tests/e2e/test_%.py, \
+	layouts check versions engine shares names places short_lives requests servers) \
+	tests/e2e/test_story.py::test_the_record_matches_what_php_measured
 
 .PHONY: test-matrix
 test-matrix:
-	$(Q)scripts/install-packages build wiki test matrix
+	$(call prepare,build wiki test matrix)
 	$(Q)scripts/fetch-php $(PHP_VERSIONS)
-	$(Q)$(MAKE) all
 	$(Q)FLASHLAMP_PHP_VERSIONS='$(PHP_VERSIONS)' $(PYTHON) -m pytest -q $(MATRIX_TESTS)

@@ -9,8 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from support import bpf
-from support.flashlamp import FLASHLAMP, Agent, Collector
-from support.php import Fpm
+from support.flashlamp import FLASHLAMP, Agent, Collector, record_command
+from support.php import DEBIAN_PHP, Fpm
+from support.pprof import Profile
 from support.process import wait_for
 
 N_LIVES = 100
@@ -128,3 +129,17 @@ def test_a_hundred_agents_come_and_go_unnoticed(lab):
     assert collector.profile().label_values("entry") == {f"{name}.php" for name in ENDINGS}
     assert {kind for kind, _ in objects} == set(bpf.GET_NEXT_ID)
     wait_for(lambda: not any(bpf.exists(*each) for each in objects), "the kernel to free the BPF objects")
+
+
+def test_php_under_a_strict_seccomp_filter_is_profiled_and_lives(lab):
+    """In strict mode, any system call but read, write, exit and sigreturn is fatal."""
+    path = lab.write("strict.php", """<?php
+        $libc = FFI::cdef('int prctl(int, long); long write(int, const char *, long);
+                           long syscall(long, long);');
+        function confined() { for ($i = 0; $i < 3e7; $i++); }
+        $libc->prctl(22, 1) === 0 or exit(1);
+        confined();
+        $libc->write(1, 'alive', 5);
+        $libc->syscall(60, 0);""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path, extensions=("ffi",)), "-r", 999)
+    assert process.stdout == "alive" and Profile(output).total("confined") > 0

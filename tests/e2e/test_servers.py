@@ -8,6 +8,7 @@ import pytest
 
 from support import http
 from support.flashlamp import FLASHLAMP, Record, record_command
+from support.matrix import require
 from support.php import DEBIAN_PHP, Cgi, Fpm
 from support.pprof import Profile
 from support.process import children_of, free_port, wait_for
@@ -22,11 +23,6 @@ POOLS = {
 }
 
 
-def need(binary, php, what):
-    if not binary:
-        pytest.skip(f"this build of {php} has no {what}")
-
-
 def fastcgi_client(server):
     return lambda path, request_id: server.request(path, headers={"X-Request-Id": request_id})
 
@@ -36,17 +32,17 @@ def http_client(port):
 
 
 def start_fpm(lab, php, pool=None):
-    need(php.fpm, php, "FPM")
+    require(php, server="fpm")
     return fastcgi_client(Fpm(lab, php, workers=2, pool=pool, opcache=True))
 
 
 def start_cgi(lab, php, workers):
-    need(php.cgi, php, "php-cgi")
+    require(php, server="cgi")
     return fastcgi_client(Cgi(lab, php, workers=workers))
 
 
 def start_apache(lab, php):
-    need(php.apache_module, php, "Apache module")
+    require(php, server="apache_module")
     return http_client(Apache(lab, lab.dir, php, opcache=True).port)
 
 
@@ -90,7 +86,7 @@ def test_every_request_has_its_id_from_the_first(lab, php, server, is_early):
 
 
 def test_plain_cgi_has_its_request_in_the_environment(lab, php):
-    need(php.cgi, php, "php-cgi")
+    require(php, server="cgi")
     path = busy_script(lab, "form")
     _, output = record_command(lab, [php.cgi, *php.options()], "-r", "999", env={
         "GATEWAY_INTERFACE": "CGI/1.1", "REDIRECT_STATUS": "200", "SCRIPT_FILENAME": str(path),

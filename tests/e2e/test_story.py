@@ -9,7 +9,7 @@ import pytest
 
 from support.flashlamp import Agent, Collector
 from support.mediawiki import MAIN_PAGE, MediaWiki
-from support.php import DEBIAN_PHP, Fpm
+from support.php import DEBIAN_PHP, Cgi, Fpm
 from support.process import wait_for
 from support.scripts import busy_script, script, work_of
 
@@ -18,9 +18,10 @@ DEBUG = "X-Wikimedia-Debug"
 
 
 class Site:
-    def __init__(self, lab, *flags, workers=1, time_limit=30, **options):
-        self.fpm = Fpm(lab, workers=workers, opcache=True,
-                       ini={"max_execution_time": time_limit, "display_errors": 0})
+    def __init__(self, lab, *flags, workers=1, time_limit=30, php=DEBIAN_PHP, **options):
+        server = Fpm if php.fpm else Cgi
+        self.fpm = server(lab, php, workers=workers, opcache=True,
+                          ini={"max_execution_time": time_limit, "display_errors": 0})
         self.collector = Collector(lab)
         self.agent = Agent(lab, *flags, collector=self.collector, **options)
 
@@ -96,7 +97,7 @@ def test_a_request_that_spans_windows_shows_its_wait_as_it_goes_and_comes_back_w
 
 
 @pytest.mark.parametrize("limit", [30, 0])
-def test_the_record_matches_what_php_measured(lab, limit):
+def test_the_record_matches_what_php_measured(lab, php, limit):
     path = script(lab, "a.php", """
         [$start, $start_cpu] = [hrtime(true), cpu_ms()];
         $big = str_repeat('x', 20 << 20);
@@ -107,17 +108,17 @@ def test_the_record_matches_what_php_measured(lab, limit):
         echo json_encode(['duration' => hrtime(true) - $start, 'cpu' => (cpu_ms() - $start_cpu) * 1e6,
                           'peak' => memory_get_peak_usage(), 'pid' => getmypid(),
                           'start' => $_SERVER['REQUEST_TIME_FLOAT'] * 1e3]);""")
-    site = Site(lab, "--slow-threshold", "60000", time_limit=limit)
-    php = site.request(path, "r", uri="/tea/pot?action=brew&sugar=2", method="PUT").json()
+    site = Site(lab, "--slow-threshold", "60000", time_limit=limit, php=php)
+    own = site.request(path, "r", uri="/tea/pot?action=brew&sugar=2", method="PUT").json()
 
     record = site.record("r")
-    assert record["duration_ns"] == pytest.approx(php["duration"], rel=0.1)
-    assert record["cpu_ns"] == pytest.approx(php["cpu"], rel=0.15)
+    assert record["duration_ns"] == pytest.approx(own["duration"], rel=0.1)
+    assert record["cpu_ns"] == pytest.approx(own["cpu"], rel=0.15)
     assert record["blocked_ns"] == pytest.approx(300 * MS, rel=0.1)
     assert record["cpu_ns"] + record["blocked_ns"] + record["runnable_ns"] == record["duration_ns"]
-    assert record["peak_memory_bytes"] == pytest.approx(php["peak"], rel=0.01)
-    assert record["start_unix_ms"] == pytest.approx(php["start"], abs=50)
-    assert (record["status"], record["pid"], record["path"]) == (418, php["pid"], "/tea/pot?action=brew")
+    assert record["peak_memory_bytes"] == pytest.approx(own["peak"], rel=0.01)
+    assert record["start_unix_ms"] == pytest.approx(own["start"], abs=50)
+    assert (record["status"], record["pid"], record["path"]) == (418, own["pid"], "/tea/pot?action=brew")
     assert (record["labels"]["method"], record["labels"]["host"]) == ("PUT", os.uname().nodename)
     assert not record["has_timeline"]
     assert record["flags"] == [] or (record["flags"], limit) == (["approximate"], 0)
@@ -236,3 +237,12 @@ def test_running_programs_makes_no_second_execution(lab):
     site.record("spawn")
     site.agent.stop()
     assert len(site.executions("spawn")) == 1
+
+
+def test_a_request_that_outlasts_the_agent_is_cut_short(lab):
+    site = Site(lab)
+    with site.fpm.connect() as connection:
+        connection.send(script(lab, "a.php", f"hold('{lab.dir}/gate');"), headers={"X-Request-Id": "held"})
+        wait_for((lab.dir / "gate.reached").exists, "the request")
+        site.agent.stop()
+    assert "cut_short" in site.record("held")["flags"]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The collector's pages, on uploads whose content is known exactly."""
 import json
+import re
 import signal
 import time
 import urllib.parse
@@ -331,3 +332,15 @@ def test_revoking_a_share_link(browser, wiki):
     browser.wait_for_text("The link no longer works")
     browser.open(link)
     browser.wait_for_text("This share link has expired or was revoked")
+
+
+def test_the_page_follows_the_systems_light_or_dark(wiki, browser):
+    def brightness(element, colour):
+        text = browser.script(f"return getComputedStyle(document.querySelector('{element}')).{colour}")
+        return sum(map(int, re.findall(r"\d+", text)[:3])) / 3
+
+    browser.open(wiki.url)
+    for scheme, is_dark in (("dark", True), ("light", False)):
+        browser.prefer(scheme)
+        paper, ink = brightness("body", "backgroundColor"), brightness("body", "color")
+        assert (paper < ink) == is_dark and abs(paper - ink) > 150

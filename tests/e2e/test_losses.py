@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+"""Samples taken equal samples delivered plus each named loss, also when things go wrong."""
+import signal
+
+from support.agent import ListeningAgent
+from support.flashlamp import Collector, record_command
+from support.php import DEBIAN_PHP, Fpm
+from support.pprof import Profile
+from support.process import wait_for
+from support.scripts import busy_script, script, work_of
+
+
+def balanced_losses(agent):
+    """Losses by reason, once the accounts agree. With PHP at rest, they must come to."""
+    def read():
+        metrics = agent.metrics()
+        lost = {name.split('"')[1]: value for name, value in metrics.items() if "samples_lost" in name}
+        kept = metrics["flashlamp_samples_delivered_total"]
+        return metrics["flashlamp_samples_taken_total"] == kept + sum(lost.values()) and lost
+
+    return wait_for(read, "the samples to balance")
+
+
+def test_a_frozen_agent_counts_what_it_lost_and_recovers(lab):
+    deep = script(lab, "deep.php", "function down($n) { $n ? down($n - 1) : burn(1000); } down(1000);")
+    fpm, collector = Fpm(lab, opcache=True, ini={"max_execution_time": 30}), Collector(lab)
+    agent = ListeningAgent(lab, "-r", 999, collector=collector, flush_interval_s=0.1)
+
+    agent.process.send_signal(signal.SIGSTOP)
+    for _ in range(3):
+        fpm.request(deep, headers={"X-Request-Id": "flood"})
+    agent.process.send_signal(signal.SIGCONT)
+    assert balanced_losses(agent)["ring_full"] > 0
+
+    fpm.request(busy_script(lab, "after"), headers={"X-Request-Id": "after"})
+    collector.wait_for_execution("after")
+    profile = collector.profile(request_id="after")
+    assert work_of(profile) == {"after"} and "down" not in profile.functions()
+    wait_for(lambda: agent.metrics()["flashlamp_requests_in_flight"] == 0, "no request to be in flight")
+
+
+def test_an_excluded_pool_is_counted_until_the_kernel_leaves_it_alone(lab):
+    fpm = Fpm(lab, ini={"max_execution_time": 30})
+    agent = ListeningAgent(lab, "-r", 999, collector=Collector(lab), flush_interval_s=0.1,
+                           config="[processes]\nexclude = pool:www\n")
+    fpm.request(busy_script(lab, "first", 50))
+    wait_for(lambda: agent.metrics()['flashlamp_php_processes{state="excluded"}'], "the worker's exclusion")
+    assert balanced_losses(agent)["excluded"] > 0
+
+    taken = agent.metrics()["flashlamp_samples_taken_total"]
+    fpm.request(busy_script(lab, "second", 200))
+    assert agent.metrics()["flashlamp_samples_taken_total"] - taken < 10  # the master's, if any
+
+
+def test_a_name_that_cannot_be_read_is_unknown_and_counted(lab):
+    """Through FFI, the script points its own function's name at nothing while that function runs."""
+    path = script(lab, "a.php", """
+        $php = FFI::cdef('uint64_t **zend_fetch_function_str(const char *name, size_t size);');
+        function spoilt() { for ($i = 0; $i < 2e7; $i++); }
+        function caller() { spoilt(); }
+        $function = FFI::cast('uint64_t *', $php->zend_fetch_function_str('spoilt', 6));
+        [$name, $function[1]] = [$function[1], 8];
+        caller();
+        $function[1] = $name;""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path, extensions=("ffi",)), "-r", 499)
+
+    stacks = Profile(output).stacks("caller")
+    assert stacks.most_common(1)[0][0] == (str(path), "caller", "[unknown]")
+    assert "Stacks with a frame that could not be read" in process.stderr
