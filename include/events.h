@@ -9,6 +9,7 @@
 #define MAX_NAME_BYTES 1024 /* of a function's name, its class or its file */
 #define MAX_FIELD_BYTES 1024
 #define MAX_HEAD_BYTES 4096
+#define MAX_DEBUG_REQUESTS 64 /* at once */
 
 enum event_type {
     EVENT_QUESTION, /* is this process PHP? */

@@ -21,3 +21,8 @@ $(BUILD)/bench/replay: $(call objects_of,obj,tests/bench/replay.c \
 		$(filter agent/capture/% agent/host/% agent/label/% agent/php/%,$(AGENT_SOURCES))) $(BUILD)/obj/lib.a
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(LINK) -Wl,--wrap=tracker_take $^ $(AGENT_LIBS) -o $@
+
+$(BUILD)/bench/make_fleet: $(call objects_of,obj,tests/bench/make_fleet.c collector/settings.c) \
+		$(call objects_of,obj,$(filter collector/store/%,$(COLLECTOR_SOURCES))) $(BUILD)/obj/lib.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINK) $^ $(COLLECTOR_LIBS) -o $@

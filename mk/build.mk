@@ -30,7 +30,7 @@ WEB_HEADERS := $(GEN)/web/collector_files.h $(GEN)/web/viewer_files.h
 GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h) $(WEB_HEADERS)
 
 .PHONY: all
-all: $(BUILD)/flashlamp $(if $(filter %/main.c,$(COLLECTOR_SOURCES)),$(BUILD)/flashlamp-collector)
+all: $(BUILD)/flashlamp $(BUILD)/flashlamp-collector
 
 $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: schema/%.proto
 	$(call step,PROTO,$<)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# The collector's SQL migrations, as the rows of a C array of strings; and its benchmark's traffic maker.
+# The collector's SQL migrations, as the rows of a C array of strings.
 
 MIGRATIONS := $(sort $(wildcard schema/*.sql))
 
@@ -9,8 +9,3 @@ $(GEN)/migrations.inc: $(MIGRATIONS)
 
 GENERATED_HEADERS += $(GEN)/migrations.inc
 $(BUILD)/obj/collector/store/db.o $(BUILD)/san/collector/store/db.o: $(GEN)/migrations.inc
-
-$(BUILD)/bench/make_fleet: $(call objects_of,obj,tests/bench/make_fleet.c collector/settings.c) \
-		$(call objects_of,obj,$(filter collector/store/%,$(COLLECTOR_SOURCES))) $(BUILD)/obj/lib.a
-	$(call step,LINK,$@)
-	$(Q)$(CC) $(LINK) $^ $(COLLECTOR_LIBS) -o $@

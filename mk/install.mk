@@ -17,7 +17,7 @@ define install_program
 	$(Q)sed 's|@DOCDIR@|$(DOCDIR)|' $(BUILD)/man/$(1).1 | \
 		install -D -m 644 /dev/stdin "$(DESTDIR)$(DATADIR)/man/man1/$(1).1"
 	$(Q)install -D -m 644 packaging/completion/flashlamp.bash "$(DESTDIR)$(DATADIR)/bash-completion/completions/$(1)"
-	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/$(1)" LICENSE $(WEB_LICENCES) $(wildcard README.md)
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/$(1)" LICENSE $(WEB_LICENCES) README.md
 	$(Q)for page in $$(find docs -type f); do install -D -m 644 $$page "$(DESTDIR)$(DOCDIR)/$(1)/$$page" || exit; done
 endef
 
@@ -31,12 +31,15 @@ install: install-agent install-collector
 
 install-agent: $(BUILD)/man/flashlamp.1
 	$(call install_program,flashlamp,flashlamp.conf)
-	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/nginx" packaging/nginx/*
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/nginx" \
+		packaging/nginx/flashlamp.conf packaging/nginx/flashlamp-php.conf
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/apache" packaging/apache/*
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/systemd" packaging/systemd/*.conf
 
 install-collector: $(BUILD)/man/flashlamp-collector.1
 	$(call install_program,flashlamp-collector,collector.conf)
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp-collector/examples/nginx" \
+		packaging/nginx/flashlamp-collector.conf
 
 # Settings and data stay.
 uninstall:

@@ -7,9 +7,9 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/defaults.h"
 #include "base/text.h"
 
-#define WIKIMEDIA_HEADER "X-Wikimedia-Debug"
 #define NS_PER_MINUTE (60 * NS_PER_SEC)
 
 /* All endpoints together may keep this many times as much as one. */
@@ -73,7 +73,7 @@ enum debug_verdict admission_debug(struct admission *admission, const struct deb
         (options->pools && !list_has(options->pools, (struct slice){pool, strlen(pool)})))
         return DEBUG_NOT_ASKED;
     if (!has_trigger(value, options->triggers ? options->triggers : "", &token) &&
-        strcasecmp(options->header, WIKIMEDIA_HEADER) == 0)
+        strcasecmp(options->header, WIKIMEDIA_DEBUG_HEADER) == 0)
         return DEBUG_NOT_ASKED;
     if (options->token && (token.size == 0 || token.size != strlen(options->token) ||
                            CRYPTO_memcmp(token.start, options->token, token.size) != 0))

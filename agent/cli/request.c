@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
+#include "base/defaults.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/parse.h"
@@ -17,7 +18,6 @@
 #include "profile/merge.h"
 #include "profile/summary.h"
 
-#define DEFAULT_COLLECTOR "http://127.0.0.1:8740"
 #define COLLECTOR_VARIABLE "FLASHLAMP_COLLECTOR"
 #define COLLECTOR_TIMEOUT_NS (30 * NS_PER_SEC)
 #define DEFAULT_WAIT_NS (15 * NS_PER_SEC) /* long enough for an ordinary window to close */
@@ -122,7 +122,7 @@ static const struct flag flags[] = {
      AT(debug_header)},
     {0, "debug-token-file", "FILE", "The token that the debug header must carry", secret_read,
      AT(debug_token)},
-    {0, "collector", "URL", "Default: $" COLLECTOR_VARIABLE ", else " DEFAULT_COLLECTOR, config_url,
+    {0, "collector", "URL", "Default: $" COLLECTOR_VARIABLE ", else " DEFAULT_COLLECTOR_URL, config_url,
      AT(collector)},
     {0, "token-file", "FILE", "The collector's read token", secret_read, AT(token)},
     {0, "wait", "SECONDS", "How long to wait for the profile (default: 15)", flag_seconds, AT(wait_ns)},
@@ -356,7 +356,7 @@ int command_request(int argc, char **argv) {
     if (argc - first != 1)
         return log_error(EXIT_USAGE, "name one URL; see 'flashlamp request --help'");
     if (!settings.collector &&
-        config_url(variable && *variable ? variable : DEFAULT_COLLECTOR, &settings.collector, &error) < 0)
+        config_url(variable && *variable ? variable : DEFAULT_COLLECTOR_URL, &settings.collector, &error) < 0)
         return log_error(EXIT_USAGE, COLLECTOR_VARIABLE ": %s", error_message(&error, -ENOMEM));
 
     settings.url = argv[first];

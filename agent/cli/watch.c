@@ -103,6 +103,6 @@ void watch_explain_absence(pid_t pid) {
     if (pid)
         snprintf(where, sizeof(where), "in process %d or its descendants", pid);
     log_warning(
-        "found no PHP %s: looked for an executable or library that exports executor_globals and sapi_globals, whatever its name; 'flashlamp check' lists what is running",
+        "found no PHP %s: looked for an executable or library that defines executor_globals, whatever its name; 'flashlamp check' lists what is running",
         where);
 }

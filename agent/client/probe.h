@@ -3,9 +3,8 @@
 
 /* Sending a request that asks to be profiled, and finding it again in the collector. */
 
+#include "base/defaults.h"
 #include "client/query.h"
-
-#define WIKIMEDIA_DEBUG_HEADER "X-Wikimedia-Debug"
 
 struct probe_options {
     struct fetch_request request;

@@ -8,6 +8,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/shared_flags.h"
+#include "events.h"
 #include "export/http.h"
 
 #define FIELD(field) offsetof(struct settings, field)
@@ -37,6 +38,14 @@ static int flag_milliseconds(const char *value, void *field, struct error *error
     if (parse_duration_ns(value, NS_PER_MS, field) < 0)
         return error_set(error, -EINVAL, "expected a number of milliseconds, such as 500");
     return 0;
+}
+
+static int parse_max_concurrent(const char *value, void *field, struct error *error) {
+    int r = config_unsigned(value, field, error);
+
+    if (r >= 0 && *(unsigned *)field > MAX_DEBUG_REQUESTS)
+        return error_set(error, -ERANGE, "expected at most %d", MAX_DEBUG_REQUESTS);
+    return r;
 }
 
 static int flag_header(const char *value, void *field, struct error *error) {
@@ -115,7 +124,7 @@ static const struct config_key debug_keys[] = {
     {"token_file", secret_read, FIELD(debug_token)},
     {"pools", config_string, FIELD(capture.debug.pools)},
     {"max_per_minute", config_unsigned, FIELD(capture.debug.max_per_minute)},
-    {"max_concurrent", config_unsigned, FIELD(capture.debug.max_concurrent)},
+    {"max_concurrent", parse_max_concurrent, FIELD(capture.debug.max_concurrent)},
     {"max_duration", config_period, FIELD(capture.debug.max_duration_ns)},
     {0},
 };

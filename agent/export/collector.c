@@ -3,10 +3,9 @@
 
 #include <string.h>
 
+#include "base/defaults.h"
 #include "base/signature.h"
 #include "export/http.h"
-
-#define DEFAULT_URL "http://127.0.0.1:8740"
 
 static const struct config_key keys[] = {
     HTTP_KEYS,
@@ -15,7 +14,7 @@ static const struct config_key keys[] = {
 };
 
 static void set_defaults(struct destination_options *options) {
-    options->location = DEFAULT_URL;
+    options->location = DEFAULT_COLLECTOR_URL;
     options->detail = WINDOW_ALL;
 }
 

@@ -263,7 +263,7 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
         return buffer_add_string(out, "No samples.\n");
 
     r = add_overview(&summary);
-    if (r >= 0 && !options->no_functions)
+    if (r >= 0)
         r = add_functions(&summary);
     if (r >= 0 && !options->no_endpoints)
         r = add_endpoints(&summary);

@@ -10,7 +10,6 @@
 
 struct summary_options {
     size_t n_rows; /* in each table; 0 for the default. More also make the tree longer. */
-    bool no_functions;
     bool no_endpoints;
     bool no_tree;
     bool reverse_tree; /* from the leaves to their callers */

@@ -164,11 +164,10 @@ static void the_summary_shows_many_short_waits(void **state) {
         add_sample(profile, stack, "", TICKS(1));
     }
     buffer_clear(&text);
-    must(summary_write_with(profile, PROFILE_CLOCK_WALL, &(struct summary_options){.no_functions = true},
-                            &text));
+    must(summary_write(profile, PROFILE_CLOCK_WALL, &text));
     assert_contains(text.data, "DOWN TO 0.5%");
     assert_contains(text.data, "300  └─ loop\n");
-    assert_null(strstr(text.data, "light"));
+    assert_null(strstr(strstr(text.data, "DOWN TO 0.5%"), "light"));
 }
 
 static void times_have_three_digits(void **state) {
