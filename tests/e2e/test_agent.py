@@ -3,6 +3,7 @@
 import base64
 import concurrent.futures
 import os
+import select
 import signal
 import socket
 import time
@@ -168,7 +169,9 @@ def test_pulls_are_bounded_and_do_not_hold_up_the_exit(lab, site):
         return client
 
     clients = [start_pull() for _ in range(5)]
-    wait_for(lambda: agent.request("/debug/pprof/profile?seconds=1").status == 429)
+    (refused,) = wait_for(lambda: select.select(clients, [], [], 0)[0], "the pull that is one too many")
+    assert b" 429 " in refused.recv(100)
+    assert agent.request("/debug/pprof/profile?seconds=1").status == 429
     for client in clients:
         client.close()
     wait_for(lambda: agent.request("/debug/pprof/profile?seconds=1").status == 200)
