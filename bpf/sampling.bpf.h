@@ -45,23 +45,27 @@ static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64
     return registers->r14 == leaf ? registers->r15 : 0;
 }
 
+/* In debt, one tick stands for a run of them. It is drawn at random, as a fixed stride could keep step with a
+ * loop in PHP. */
+static __always_inline bool is_chosen(struct tick_run *run, __u64 level) {
+    if (run->n_left == 0) {
+        run->doublings = at_most(level, MAX_TICK_DOUBLINGS);
+        run->n_left = 1 << run->doublings;
+        run->chosen = level > 0 ? bpf_get_prandom_u32() & (run->n_left - 1) : 0;
+    }
+    return --run->n_left == run->chosen;
+}
+
 static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
     __u64 now_ns = bpf_ktime_get_ns();
-    __u16 *n_to_skip = flags & EVENT_FAST ? &process->n_fast_ticks_to_skip : &process->n_ticks_to_skip;
+    struct tick_run *run = flags & EVENT_FAST ? &process->fast_ticks : &process->ticks;
 
-    if (*n_to_skip > 0) {
-        --*n_to_skip;
+    if (!is_chosen(run, debt_level(process->tick_debt_until_ns, now_ns))) {
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_THINNED);
         return;
     }
-
-    /* In debt, a tick also stands for the next few, and exactly those are skipped, however the debt changes.
-     */
-    __u64 doublings = at_most(debt_level(process->tick_debt_until_ns, now_ns), MAX_TICK_DOUBLINGS);
-
-    *n_to_skip = (1 << doublings) - 1;
 
     __u64 leaf = observe(process, CONTEXT_TICK, now_ns);
 
@@ -71,7 +75,7 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
         find_opcache(task, process, leaf);
 
     walk->out.event = event_of(EVENT_TICK, process, now_ns);
-    walk->out.event.flags = flags | doublings << EVENT_DOUBLINGS_SHIFT;
+    walk->out.event.flags = flags | run->doublings << EVENT_DOUBLINGS_SHIFT;
     publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)),
                                        sizeof(walk->out)));
     debt_add(&process->tick_debt_until_ns, now_ns);

@@ -85,6 +85,13 @@ struct request_state {
     __u8 reserved;
 };
 
+/* 2^doublings ticks in a row, of which one is walked. */
+struct tick_run {
+    __u16 n_left;
+    __u16 chosen;
+    __u16 doublings;
+};
+
 /* Kept with the main thread of each PHP process. What every event reads comes first. */
 struct process_state {
     __u64 waiting_since_ns; /* 0 unless it is off the CPU, inside a request */
@@ -101,8 +108,8 @@ struct process_state {
     __u64 heap; /* zend_mm_heap; 0 until it is found */
     __u64 run_ns;
     __u64 tick_debt_until_ns;
-    __u16 n_ticks_to_skip; /* while in debt */
-    __u16 n_fast_ticks_to_skip;
+    struct tick_run ticks;
+    struct tick_run fast_ticks;
     __u32 n_opcache_searches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
@@ -112,4 +119,4 @@ struct process_state {
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
 _Static_assert(sizeof(struct interpreter) == 128, "no hidden padding");
-_Static_assert(sizeof(struct process_state) == 272, "no hidden padding");
+_Static_assert(sizeof(struct process_state) == 280, "no hidden padding");
