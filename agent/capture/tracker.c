@@ -170,10 +170,6 @@ static void take_request_begin(struct tracker *tracker, struct worker *worker,
     }
 }
 
-static bool is_in_request(const struct worker *worker, const struct event *event) {
-    return event->request_ns && event->request_ns == worker->execution.seen_ns;
-}
-
 /* Returns the counter that the sample belongs to. */
 static enum counter take_sample(struct tracker *tracker, struct worker *worker,
                                 const struct stack_event *sample, size_t size) {
@@ -184,7 +180,7 @@ static enum counter take_sample(struct tracker *tracker, struct worker *worker,
 
     if (worker && !worker->is_included)
         return COUNTER_LOST_EXCLUDED;
-    if (!worker || (event->type == EVENT_WAIT_BEGIN && !is_in_request(worker, event)))
+    if (!worker || (event->type == EVENT_WAIT_BEGIN && !worker_is_serving(worker, event)))
         return COUNTER_LOST_NO_STATE;
     if (ledger_overflows(ledger))
         return COUNTER_LOST_NO_MEMORY;
@@ -213,7 +209,7 @@ void tracker_take(struct tracker *tracker, const struct event *event, size_t siz
         return;
     case EVENT_REQUEST_END:
     case EVENT_EXIT:
-        if (worker && is_in_request(worker, event)) {
+        if (worker && worker_is_serving(worker, event)) {
             stop_debugging(tracker, worker);
             worker_end_request(worker, &tracker->ledger, whole);
         }
@@ -229,7 +225,7 @@ void tracker_take(struct tracker *tracker, const struct event *event, size_t siz
         tracker->ledger.counters[take_sample(tracker, worker, whole, size)]++;
         break;
     case EVENT_WAIT_END:
-        if (worker && is_in_request(worker, event))
+        if (worker && worker_is_serving(worker, event))
             execution_wait_end(&worker->execution, &tracker->ledger,
                                ((const struct wait_end_event *)whole)->woken_ns, event->time_ns);
         break;

@@ -148,7 +148,7 @@ int worker_end_request(struct worker *worker, struct ledger *ledger, const struc
 }
 
 int worker_tick(struct worker *worker, struct ledger *ledger, const struct event *event, uint32_t stack) {
-    if (event->request_ns && event->request_ns == worker->execution.seen_ns)
+    if (worker_is_serving(worker, event))
         return execution_tick(&worker->execution, ledger, stack, event->time_ns, event->flags);
     if (event->flags & EVENT_FAST) /* the one that found its request over */
         return 0;

@@ -30,6 +30,11 @@ int worker_new(const struct process_event *event, const struct worker *parent, c
                struct worker **ret);
 void worker_free(void *worker);
 
+/* Is the event one of the request that we know this worker to be in? */
+static inline bool worker_is_serving(const struct worker *worker, const struct event *event) {
+    return event->request_ns && event->request_ns == worker->execution.seen_ns;
+}
+
 /* Applies the operator's filters again. */
 void worker_refilter(struct worker *worker, const struct ledger *ledger);
 
