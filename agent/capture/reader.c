@@ -189,8 +189,9 @@ int reader_resolve(struct reader *reader, const struct memory *memory, const str
             return -ESTALE;
 
     /* Counted after the reads, so that a restart during them shows too. */
-    if (process.opcache.size_bytes ? opcache_restarts(&process.opcache) != deferred->opcache_restarts
-                                   : now_ns - deferred->event.time_ns > MAX_BLIND_DELAY_NS)
+    if (deferred->opcache_restarts != RESTARTS_UNREADABLE
+            ? opcache_restarts(&process.opcache) != deferred->opcache_restarts
+            : now_ns - deferred->event.time_ns > MAX_BLIND_DELAY_NS)
         return -ESTALE;
 
     size = offsetof(struct function_event, text) + namer->text_bytes;

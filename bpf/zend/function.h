@@ -47,9 +47,11 @@ INLINE void namer_begin(struct namer *namer, const struct process_state *process
     namer->n_deferrals = 0;
     namer->layout = process->php.layout;
     namer->opcache = process->opcache;
-    if (restarts == RESTARTS_UNREADABLE)
-        namer->opcache.size_bytes = 0;
     namer->shared_salt = mix(mix(settings.seed + settings.names_epoch, namer->opcache.id), restarts);
+
+    /* A new child has not mapped the count yet. What is cached then is good for this walk alone. */
+    if (restarts == RESTARTS_UNREADABLE)
+        namer->shared_salt = mix(mix(namer->shared_salt, stamp->pid), stamp->time_ns);
 
     namer->out.event = *stamp;
     namer->out.event.type = EVENT_FUNCTION;
