@@ -9,6 +9,7 @@
 #include "collector/api/call.h"
 #include "collector/store/shares.h"
 
+#define MAX_UPLOAD_BYTES (16 * MIB)
 #define UPLOAD_SLOTS 2
 #define MIN_COMPRESSED_BYTES (4 * KIB)
 #define LOG_INTERVAL_SECONDS 10
@@ -103,7 +104,11 @@ void api_count(struct api *api, enum api_counter counter, uint64_t n) {
 }
 
 size_t api_max_body_bytes(const char *target) {
-    return strstr(target, "/api/v1/upload") ? MAX_UPLOAD_BYTES : SHARE_MAX_BYTES;
+    static const char upload[] = "/api/v1/upload";
+    size_t path_size = strcspn(target, "?");
+    bool is_upload = path_size >= strlen(upload) && skip_prefix(target + path_size - strlen(upload), upload);
+
+    return is_upload ? MAX_UPLOAD_BYTES : SHARE_MAX_BYTES;
 }
 
 void http_response_done(struct http_response *response) {

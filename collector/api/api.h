@@ -58,6 +58,7 @@ DEFINE_CLEANUP(struct api *, api_free)
 void api_configure(struct api *api, const struct settings *settings);
 void api_count(struct api *api, enum api_counter counter, uint64_t n);
 
+/* Only an upload may be large: the other bodies are JSON, which takes many times its size once parsed. */
 size_t api_max_body_bytes(const char *target);
 
 /* `ret` starts zeroed. Every failure is an answer too. */

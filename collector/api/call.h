@@ -12,8 +12,6 @@
 #include "collector/api/api.h"
 #include "collector/api/params.h"
 
-#define MAX_UPLOAD_BYTES (16 * MIB)
-
 struct api {
     struct store *store;
     sem_t upload_slots; /* bounds the memory of decoded uploads */
@@ -85,8 +83,8 @@ int handle_execution_timeline(struct call *call);
 
 /* requests.c */
 struct executions;
-int call_find_executions(struct call *call,
-                         struct executions *ret); /* comes last, as call_take_selection() */
+/* Takes the selection too, so it comes last. */
+int call_find_executions(struct call *call, struct executions *ret);
 int handle_requests(struct call *call);
 int handle_executions(struct call *call);
 
@@ -95,5 +93,8 @@ int handle_status(struct call *call);
 int handle_health(struct call *call);
 int handle_metrics(struct call *call);
 
+/* upload.c */
 int handle_upload(struct call *call);
+
+/* page.c */
 int handle_page(struct call *call);

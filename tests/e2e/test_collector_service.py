@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import itertools
+import json
 import os
 import re
 import shutil
@@ -90,6 +91,13 @@ def test_a_huge_upload_is_refused_before_it_is_sent(collector):
         connection.sendall(
             b"POST /api/v1/upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize("route", ["login", "shares", "login?/api/v1/upload", "shares?/api/v1/upload"])
+def test_only_an_upload_may_be_large(collector, route):
+    body = json.dumps({"token": "guess", "view": "x" * 40000, "queries": ["api/v1/status"]})
+    response = collector.request(f"/api/v1/{route}", {"Content-Type": "application/json"}, "POST", body)
+    assert response.status == 413 and "32 KiB" in response.text
 
 
 def test_stalled_clients_hold_nobody_up(lab):
