@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "web/collector_files.h"
 
-#define POLICY_BASE "default-src 'none'; connect-src 'self'; img-src 'self' data:; form-action 'none'; "
+#define POLICY_NOTHING "default-src 'none'"
+#define POLICY_BASE POLICY_NOTHING "; connect-src 'self'; img-src 'self' data:; form-action 'none'; "
 
 #define POLICY_PAGE                                                                        \
     POLICY_BASE "script-src 'self'; style-src 'self'; frame-src 'self'; base-uri 'self'; " \
@@ -18,20 +19,21 @@
                 "frame-ancestors 'self'"
 
 /* A page names its files with a digest of their content, so only the page has to be fetched anew. */
-#define PAGE(name, data, policy) \
-    { name, data, sizeof(data) - 1, "text/html; charset=utf-8", "no-cache", policy }
+#define PAGE(name, data, media_type, policy) \
+    { name, data, sizeof(data) - 1, media_type, "no-cache", policy }
 #define PART(name, data, media_type) \
-    { name, data, sizeof(data) - 1, media_type, "max-age=31536000, immutable", "default-src 'none'" }
+    { name, data, sizeof(data) - 1, media_type, "max-age=31536000, immutable", POLICY_NOTHING }
 
+#define HTML "text/html; charset=utf-8"
 #define SCRIPT "text/javascript; charset=utf-8"
 #define STYLES "text/css; charset=utf-8"
 
 static const struct web_asset assets[] = {
-    PAGE("index.html", web_index_html, POLICY_PAGE),
+    PAGE("index.html", web_index_html, HTML, POLICY_PAGE),
     PART("assets/app.js", web_app_js, SCRIPT),
     PART("assets/app.css", web_app_css, STYLES),
-    PART("assets/licences.txt", web_licences_txt, "text/plain; charset=utf-8"),
-    PAGE("assets/speedscope.html", web_speedscope_html, POLICY_SPEEDSCOPE),
+    PAGE("assets/licences.txt", web_licences_txt, "text/plain; charset=utf-8", POLICY_NOTHING),
+    PAGE("assets/speedscope.html", web_speedscope_html, HTML, POLICY_SPEEDSCOPE),
     PART("assets/speedscope.js", web_speedscope_js, SCRIPT),
     PART("assets/speedscope.css", web_speedscope_css, STYLES),
     PART("assets/speedscope.woff2", web_speedscope_woff2, "font/woff2"),

@@ -253,6 +253,13 @@ def test_the_shipped_file_shows_the_real_defaults(lab):
                         lab.run([COLLECTOR, "--version"]).stdout.strip())
 
 
+def test_the_licences_are_served_and_never_stale(collector):
+    response = collector.get("/assets/licences.txt")
+    for library in ("d3-flame-graph", "speedscope", "pako", "libiberty"):
+        assert library in response.text
+    assert response.headers["Cache-Control"] == "no-cache"
+
+
 def test_it_will_not_start_on_the_wrong_file_or_port(lab, collector):
     def complaint(db, port=0):
         process = lab.run([COLLECTOR, "--config", "/dev/null", "--listen", f"127.0.0.1:{port}", "--db", db],

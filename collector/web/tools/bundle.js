@@ -41,6 +41,16 @@ function licences(packages) {
     return entries.join("\n");
 }
 
+// Its prebuilt script keeps no notices, so we have a list of our own, which must follow its version.
+function licencesInsideSpeedscope() {
+    const list = "tools/speedscope-libraries.txt";
+    const { version } = JSON.parse(read("node_modules/speedscope/package.json"));
+    const font = read(join(SPEEDSCOPE, "source-code-pro.LICENSE.md"));
+    if (!read(list).startsWith(`== Inside speedscope ${version} ==`))
+        throw new Error(`${list} must list what speedscope ${version} bundles`);
+    return `${read(list)}\n== Source Code Pro, in speedscope (OFL-1.1) ==\n\n${font}`;
+}
+
 function speedscopeFiles() {
     const find = (pattern) => readdirSync(SPEEDSCOPE).find((name) => pattern.test(name));
     const fontName = find(/\.woff2$/);
@@ -97,9 +107,8 @@ function update(path, text) {
 const [headerFolder, licenceFile] = process.argv.slice(2);
 const [app, viewer] = await Promise.all([bundle("src/collector.tsx"), bundle("src/standalone.tsx")]);
 const icon = `data:image/svg+xml,${encodeURIComponent(read("html/icon.svg"))}`;
-const allLicences =
-    licences([...app.packages, ...viewer.packages, "node_modules/speedscope"]) +
-    `\n== Source Code Pro, in speedscope (OFL-1.1) ==\n\n${read(join(SPEEDSCOPE, "source-code-pro.LICENSE.md"))}`;
+const packages = [...app.packages, ...viewer.packages, "node_modules/speedscope"];
+const allLicences = `${licences(packages)}\n${licencesInsideSpeedscope()}`;
 
 update(licenceFile, allLicences);
 update(join(headerFolder, "viewer_files.h"), cHeader(viewerFiles(viewer, icon)));
