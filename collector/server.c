@@ -3,15 +3,16 @@
 
 #include <microhttpd.h>
 #include <stdatomic.h>
-#include <sys/socket.h>
 
+#include "base/listen.h"
 #include "base/parse.h"
 
 #define MAX_CONNECTIONS 2000
 #define IDLE_TIMEOUT_SECONDS 30
-#define CONNECTION_BYTES \
-    (128 * KIB) /* the request line and headers must fit, with a table of the parameters */
 #define THREAD_STACK_BYTES MIB
+
+/* The request line and headers must fit, with a table of the parameters. */
+#define CONNECTION_BYTES (128 * KIB)
 
 /* Of all the bodies that are being received. */
 #define MAX_BODIES_BYTES (128 * MIB)
@@ -161,27 +162,16 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
     return exchange->received_bytes > MAX_BODIES_BYTES ? MHD_NO : MHD_YES;
 }
 
-/* Our own socket, so that a failure has its errno and port 0 its number. */
-static int open_socket(union listen_address *address, struct error *error) {
-    AUTO_CLOSE int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    socklen_t size = address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
-    char text[ADDRESS_TEXT_BYTES];
-
-    listen_address_format(address, text);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address->any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, &address->any, &size) < 0)
-        return error_set(error, -errno, "cannot listen on %s: %m; choose another address with --listen",
-                         text);
-    return TAKE_FD(fd);
-}
-
 int server_start(struct api *api, union listen_address *address, struct server **ret, struct error *error) {
     AUTO_FREE struct server *server = calloc(1, sizeof(*server));
-    AUTO_CLOSE int fd = open_socket(address, error);
+    AUTO_CLOSE int fd = listen_on(address, SOMAXCONN);
+    char text[ADDRESS_TEXT_BYTES];
 
-    if (fd < 0 || !server)
-        return fd < 0 ? fd : -ENOMEM;
+    if (!server)
+        return -ENOMEM;
+    if (fd < 0)
+        return error_set(error, fd, "cannot listen on %s: %s; choose another address with --listen",
+                         listen_address_format(address, text), strerror(-fd));
 
     server->api = api;
     server->daemon = MHD_start_daemon(

@@ -2,11 +2,10 @@
 #include "daemon/listener.h"
 
 #include <microhttpd.h>
-#include <openssl/crypto.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "base/address.h"
+#include "base/listen.h"
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/prometheus.h"
@@ -121,27 +120,12 @@ static unsigned serve_profile(struct listener *listener, struct MHD_Connection *
     return MHD_HTTP_OK;
 }
 
-static bool is_token(const struct secret *token, const char *given) {
-    return given && strlen(given) == strlen(token->text) &&
-           CRYPTO_memcmp(given, token->text, strlen(given)) == 0;
-}
-
-/* As a bearer token, or as the password of Basic, which go tool pprof takes from a URL. */
 static bool is_authorised(struct listener *listener, struct MHD_Connection *connection) {
     const char *header =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     LOCK_SCOPE(&listener->lock);
-    char *password = NULL;
-    bool is_right;
 
-    if (!listener->token.text[0])
-        return true;
-    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
-        return is_token(&listener->token, header + strlen("Bearer "));
-    MHD_free(MHD_basic_auth_get_username_password(connection, &password));
-    is_right = is_token(&listener->token, password);
-    MHD_free(password);
-    return is_right;
+    return !listener->token.text[0] || secret_authorises(&listener->token, header);
 }
 
 static unsigned route(struct listener *listener, struct MHD_Connection *connection, const char *method,
@@ -198,29 +182,12 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return result;
 }
 
-/* Ours rather than the library's, to say why it fails and which port it got. */
-static int open_socket(const char *text, char ret_bound[ADDRESS_TEXT_BYTES]) {
-    union listen_address address;
-    socklen_t size = sizeof(address);
-    int r = listen_address_parse(text, &address, NULL);
-    AUTO_CLOSE int fd = -EBADF;
-
-    if (r < 0)
-        return r;
-    fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address.any, size) < 0 || listen(fd, MAX_CONNECTIONS) < 0 ||
-        getsockname(fd, &address.any, &size) < 0)
-        return -errno;
-    listen_address_format(&address, ret_bound);
-    return TAKE_FD(fd);
-}
-
 int listener_new(const struct listener_options *options, const struct agent_parts *parts,
                  struct listener **ret, struct error *error) {
     CLEANUP(listener_freep) struct listener *listener = malloc(sizeof(*listener));
     char bound[ADDRESS_TEXT_BYTES];
-    int fd;
+    union listen_address address;
+    int fd, r;
 
     if (!listener)
         return -ENOMEM;
@@ -228,7 +195,8 @@ int listener_new(const struct listener_options *options, const struct agent_part
                                   .stop_fd = eventfd(0, EFD_CLOEXEC),
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .token = options->token};
-    fd = listener->stop_fd < 0 ? -errno : open_socket(options->address, bound);
+    r = listener->stop_fd < 0 ? -errno : listen_address_parse(options->address, &address, NULL);
+    fd = r < 0 ? r : listen_on(&address, MAX_CONNECTIONS);
     if (fd < 0)
         return error_set(error, fd, "cannot listen on %s: %s", options->address, strerror(-fd));
 
@@ -240,7 +208,7 @@ int listener_new(const struct listener_options *options, const struct agent_part
     if (!listener->server)
         return error_set(error, -EIO, "cannot start the HTTP server on %s", options->address);
 
-    log_info("listening on http://%s/", bound);
+    log_info("listening on http://%s/", listen_address_format(&address, bound));
     *ret = TAKE_PTR(listener);
     return 0;
 }

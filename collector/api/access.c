@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <strings.h>
 
 #include "base/parse.h"
@@ -60,29 +59,6 @@ int access_check_uploader(struct call *call) {
     return r;
 }
 
-/* Compares signatures made with the two, so that the time taken shows neither content nor length. */
-static int check_token(const struct call *call, const char *token) {
-    char signature[SIGNATURE_BYTES];
-    int r = signature_make(token, "", 0, signature);
-
-    return r < 0 ? r : signature_verify(call->settings.read_token.text, "", 0, signature);
-}
-
-static int check_authorization(const struct call *call, const char *header) {
-    const char *credentials = header + strcspn(header, " "), *colon;
-    unsigned char decoded[2 * SECRET_MAX_BYTES] = {0};
-
-    credentials += strspn(credentials, " ");
-    if (strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
-        return check_token(call, credentials);
-
-    if (strncasecmp(header, "Basic ", strlen("Basic ")) != 0 || strlen(credentials) >= sizeof(decoded) ||
-        EVP_DecodeBlock(decoded, (const unsigned char *)credentials, (int)strlen(credentials)) < 0)
-        return -EKEYREJECTED;
-    colon = strchr((const char *)decoded, ':');
-    return colon ? check_token(call, colon + 1) : -EKEYREJECTED;
-}
-
 /* A session is its expiry and a signature of that by the token. Nothing is stored, and a new token ends them
  * all. */
 static int check_session(const struct call *call, const char *session) {
@@ -98,17 +74,16 @@ static int check_session(const struct call *call, const char *session) {
 
 int access_check_reader(struct call *call) {
     const char *header = call_header(call, "Authorization");
-    int r = -EKEYREJECTED;
+    int r;
 
     if (call->settings.public_read)
         return 0;
     if (!*call->settings.read_token.text)
         return check_local(call, "read_token_file (or public_read = yes)");
 
-    if (header)
-        r = check_authorization(call, header);
-    if (r == -EKEYREJECTED && call->request->cookie)
-        r = check_session(call, call->request->cookie);
+    if (secret_authorises(&call->settings.read_token, header))
+        return 0;
+    r = call->request->cookie ? check_session(call, call->request->cookie) : -EKEYREJECTED;
     if (r == -EKEYREJECTED)
         return error_set(&call->error, r,
                          "%s; give it as 'Authorization: Bearer TOKEN', or as in http://me:TOKEN@HOST/",
@@ -143,10 +118,8 @@ int handle_login(struct call *call) {
         return error_set(&call->error, -EINVAL, "expected an object with the string \"token\"");
     if (!*call->settings.read_token.text)
         return error_set(&call->error, -EINVAL, "this collector has no read token");
-
-    r = check_token(call, token);
-    if (r < 0)
-        return r == -EKEYREJECTED ? error_set(&call->error, r, "the read token is wrong") : r;
+    if (!secret_equals(&call->settings.read_token, token))
+        return error_set(&call->error, -EKEYREJECTED, "the read token is wrong");
 
     size = snprintf(session, sizeof(session), "%" PRId64 ".", call->now + SESSION_SECONDS);
     r = signature_make(call->settings.read_token.text, session, (size_t)size - 1, session + size);

@@ -4,6 +4,9 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <strings.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -52,7 +55,37 @@ int secret_read(const char *source, void *field, struct error *error) {
         return error_set(error, -EINVAL, "%s must hold one line of text; 'openssl rand -hex 32' makes one",
                          source);
 
+    *secret = (struct secret){0};
     memcpy(secret->text, start, (size_t)(end - start));
-    secret->text[end - start] = '\0';
     return 0;
+}
+
+bool secret_equals(const struct secret *secret, const char *given) {
+    struct secret padded = {0};
+
+    /* One that is too long leaves no NUL, so it differs. */
+    memcpy(padded.text, given, strnlen(given, sizeof(padded.text)));
+    return secret->text[0] && CRYPTO_memcmp(padded.text, secret->text, sizeof(padded.text)) == 0;
+}
+
+/* NULL if the header is of another scheme. */
+static const char *credentials_of(const char *header, const char *scheme) {
+    size_t size = strlen(scheme);
+
+    if (!header || strncasecmp(header, scheme, size) != 0 || header[size] != ' ')
+        return NULL;
+    return header + size + strspn(header + size, " ");
+}
+
+bool secret_authorises(const struct secret *secret, const char *header) {
+    const char *token = credentials_of(header, "Bearer"), *basic = credentials_of(header, "Basic"), *colon;
+    unsigned char decoded[2 * SECRET_MAX_BYTES] = {0};
+
+    if (token)
+        return secret_equals(secret, token);
+    if (!basic || strlen(basic) >= sizeof(decoded) ||
+        EVP_DecodeBlock(decoded, (const unsigned char *)basic, (int)strlen(basic)) < 0)
+        return false;
+    colon = strchr((const char *)decoded, ':');
+    return colon && secret_equals(secret, colon + 1);
 }

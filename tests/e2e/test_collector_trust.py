@@ -79,6 +79,19 @@ def test_reading_needs_the_token(guarded, path):
             for headers in (BEARER, basic(f"me:{TOKEN}"))} == {200}
 
 
+def test_only_the_whole_of_the_longest_token_will_do(lab):
+    token = "t" * 4095
+    collector = Collector(lab, config=f"[access]\nread_token_file = {lab.write('token', token)}\n")
+
+    def statuses(given):
+        password = base64.b64encode(f"me:{given}".encode()).decode()
+        return {collector.get("/api/v1/status", {"Authorization": header}).status
+                for header in (f"bearer  {given}", f"BASIC {password}")}
+
+    assert [statuses(given) for given in (token, token[:-1], token + "t", token * 3)] == [
+        {200}, {401}, {401}, {401}]
+
+
 def test_a_known_id_looks_like_an_unknown_one(guarded):
     for route in ("/request/", "/api/v1/profile?request_id="):
         assert guarded.request(route + "a").body == guarded.request(route + "unknown").body
@@ -124,11 +137,9 @@ def test_a_share_link_opens_only_its_own_view(guarded):
         assert guarded.request(link + path).status == 403, path
     assert guarded.request(link + "../../api/v1/profile").status == 404
 
-    assert post_json(guarded, link + "api/v1/shares", {
-        "view": "",
-        "queries": ["api/v1/profile"]
-    }).status == 403
-    assert post_json(guarded, "/api/v1/shares", {"view": "", "queries": ["api/v1/profile"]}).status == 401
+    everything = {"view": "", "queries": ["api/v1/profile"]}
+    assert post_json(guarded, link + "api/v1/shares", everything).status == 403
+    assert post_json(guarded, "/api/v1/shares", everything).status == 401
     assert post(guarded, Window(T0), SECRET, prefix=link[:-1]).status == 403
 
 
@@ -165,21 +176,13 @@ def test_pages_have_a_strict_policy_and_echo_nothing(guarded):
 
 def test_with_no_secrets_it_trusts_only_this_machine(lab):
     collector = Collector(lab)
-    for headers in ({
-            "Host": "rebound.example:8740"
-    }, {
-            "Host": "127.0.0.1.example"
-    }, {
-            "X-Forwarded-For": "192.0.2.1"
-    }):
+    for headers in ({"Host": "rebound.example:8740"}, {"Host": "127.0.0.1.example"},
+                    {"X-Forwarded-For": "192.0.2.1"}):
         assert collector.get("/api/v1/status", headers).status == 403
         assert post(collector, Window(T0), headers=headers).status == 403
     assert post(collector, Window(T0), headers={"Origin": "https://other.example"}).status == 403
-    form = {"Content-Type": "text/plain"}
-    assert post_json(collector, "/api/v1/shares", {
-        "view": "",
-        "queries": ["api/v1/status"]
-    }, form).status == 400
+    link, as_a_form = {"view": "", "queries": ["api/v1/status"]}, {"Content-Type": "text/plain"}
+    assert post_json(collector, "/api/v1/shares", link, as_a_form).status == 400
     assert collector.get("/api/v1/status", {"Host": "localhost:9"}).status == 200
 
     public = Collector(lab, config="[access]\npublic_read = yes\n")
@@ -258,13 +261,8 @@ def test_nginx_recipe(lab, prefixed):
                          proxy.SIGNED_IN).status == 200
     assert Profile(proxy.request(profile, proxy.SIGNED_IN).body).total() == 2 * PERIOD_NS
 
-    assert [
-        proxy.request(profile, headers).status for headers in ({}, {
-            "Cookie": "sso=broken"
-        }, {
-            "Authorization": "Bearer guess"
-        }, BEARER)
-    ] == [302, 500, 401, 200]
+    visitors = {}, {"Cookie": "sso=broken"}, {"Authorization": "Bearer guess"}, BEARER
+    assert [proxy.request(profile, headers).status for headers in visitors] == [302, 500, 401, 200]
     assert proxy.plain.request(profile, proxy.SIGNED_IN).status == 403
 
     large = Window(T0).sample([os.urandom(20000).hex() for _ in range(100)])
