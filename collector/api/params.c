@@ -194,10 +194,6 @@ static int take_range(struct params *params, int64_t now, struct range *range) {
     return 0;
 }
 
-static int compare_matches(const void *a, const void *b) {
-    return strcmp(((const struct label_match *)a)->key, ((const struct label_match *)b)->key);
-}
-
 int params_take_selection(struct params *params, int64_t now, struct selection *ret) {
     int r = take_range(params, now, &ret->range);
 
@@ -219,6 +215,6 @@ int params_take_selection(struct params *params, int64_t now, struct selection *
                 param->name);
         params->filter[ret->n_filter++] = (struct label_match){key, param->value};
     }
-    qsort(params->filter, ret->n_filter, sizeof(*params->filter), compare_matches);
+    labels_sort_by_key(params->filter, ret->n_filter);
     return 0;
 }

@@ -69,9 +69,7 @@ static int add_upload(struct scan *scan, sqlite3_stmt *rows) {
     struct section section;
     int r;
 
-    r = db_blob(rows, 2, &sections);
-    if (r >= 0)
-        r = reader_spend(scan->reader, unpacker_left(&sections));
+    r = reader_blob(scan->reader, rows, 2, &sections);
 
     for (uint64_t offset = 0; r >= 0 && section_unpack(&sections, &section); offset += section.size) {
         const struct series *series = map_get(&scan->set.by_id, (uint64_t)section.series.in[scan->view]);

@@ -147,6 +147,12 @@ int db_next(sqlite3_stmt *rows) {
     return errno_of(sqlite3_db_handle(rows), result);
 }
 
+int db_first_values(struct db *db, sqlite3_stmt **ret, const char *sql, const struct db_value *values) {
+    int r = db_query_values(db, ret, sql, values);
+
+    return r < 0 ? r : db_next(*ret);
+}
+
 int db_get_values(struct db *db, int64_t *ret, const char *sql, const struct db_value *values) {
     DB_ROWS rows = NULL;
     int n_rows = 0, r;

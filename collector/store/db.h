@@ -38,6 +38,7 @@ struct db_value {
 #define DB_VALUES(...) ((const struct db_value[]){{0}, __VA_ARGS__} + 1)
 
 int db_query_values(struct db *db, sqlite3_stmt **ret, const char *sql, const struct db_value *values);
+int db_first_values(struct db *db, sqlite3_stmt **ret, const char *sql, const struct db_value *values);
 int db_get_values(struct db *db, int64_t *ret, const char *sql, const struct db_value *values);
 
 /* `sql` is a string constant, and is compiled once. Keep the rows in a DB_ROWS local, which lets go of them.
@@ -48,6 +49,9 @@ DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_reset)
 
 /* 1 for a row, 0 at the end. */
 int db_next(sqlite3_stmt *rows);
+
+/* db_query() and then db_next(). */
+#define db_first(db, ret_rows, sql, ...) db_first_values(db, ret_rows, sql, DB_VALUES(__VA_ARGS__))
 
 /* Runs a statement to its end and returns the number of rows that it gave. If there were any, `*ret` is the
  * sum of their first column; a NULL there does not count as a row. */

@@ -63,9 +63,7 @@ static int save_row(struct writer *writer, enum kind kind, const void *content, 
     int64_t id;
     int r;
 
-    r = db_query(writer->db, &rows, statements[kind].find, {hash}, DB_BLOB(content, size));
-    if (r >= 0)
-        r = db_next(rows);
+    r = db_first(writer->db, &rows, statements[kind].find, {hash}, DB_BLOB(content, size));
     if (r < 0)
         return r;
 

@@ -47,9 +47,7 @@ static int consider_kept(struct search *search, sqlite3_stmt *rows) {
     r = db_blob(rows, 1, &head);
     if (r < 0 || !record_unpack(&head, &found.record))
         return r < 0 ? r : -EUCLEAN;
-    r = db_blob(rows, 2, &found.record.body);
-    if (r >= 0)
-        r = reader_spend(search->reader, unpacker_left(&found.record.body));
+    r = reader_blob(search->reader, rows, 2, &found.record.body);
     return r < 0 ? r : consider(search, found);
 }
 
@@ -71,9 +69,7 @@ static int consider_batch(struct search *search, sqlite3_stmt *rows) {
     struct unpacker records;
     int r;
 
-    r = db_blob(rows, 1, &records);
-    if (r >= 0)
-        r = reader_spend(search->reader, unpacker_left(&records));
+    r = reader_blob(search->reader, rows, 1, &records);
     while (r >= 0 && record_unpack(&records, &found.record))
         r = consider(search, found);
     return r < 0 ? r : unpacker_result(&records);

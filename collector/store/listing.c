@@ -95,9 +95,7 @@ static int search_rows(struct search *search, sqlite3_stmt *rows) {
         if (wants_newest && bar && db_integer(rows, 0) <= record_start(&bar->record))
             return 0;
 
-        r = db_blob(rows, 1, &records);
-        if (r >= 0)
-            r = reader_spend(search->reader, unpacker_left(&records));
+        r = reader_blob(search->reader, rows, 1, &records);
         while (r >= 0 && record_unpack(&records, &found.record))
             r = consider(search, &found);
         if (r < 0 || records.damaged)

@@ -47,11 +47,9 @@ static int64_t read_row(struct slice *slice, struct bucket_key key, struct bucke
     DB_ROWS rows = NULL;
     int r;
 
-    r = db_query(slice->writer->db, &rows,
+    r = db_first(slice->writer->db, &rows,
                  "SELECT chunk, due, cpu_ns, wall_ns, requests FROM bucket WHERE " KEY_MATCHES,
                  KEY_VALUES(key));
-    if (r >= 0)
-        r = db_next(rows);
     if (r <= 0)
         return r;
 
@@ -150,12 +148,10 @@ static int next_due_bucket(struct slice *slice, struct bucket_key *ret) {
     DB_ROWS rows = NULL;
     int r;
 
-    r = db_query(
+    r = db_first(
         slice->writer->db, &rows,
         "SELECT series, level, start FROM bucket WHERE pending = 1 AND due <= ? ORDER BY due LIMIT 1",
         {slice->now});
-    if (r >= 0)
-        r = db_next(rows);
     if (r <= 0)
         return r;
 
@@ -209,11 +205,9 @@ static int take_upload(struct slice *slice, int64_t start, struct minute *minute
     DB_ROWS rows = NULL;
     int r;
 
-    r = db_query(db, &rows,
+    r = db_first(db, &rows,
                  "SELECT chunk, sections FROM upload WHERE pending = 1 AND start >= ? AND start < ? LIMIT 1",
                  {start}, {start + MINUTE});
-    if (r >= 0)
-        r = db_next(rows);
     if (r <= 0)
         return r;
 

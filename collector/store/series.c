@@ -24,6 +24,10 @@ static int compare_keys(const void *a, const void *b) {
     return strcmp(((const struct label_match *)a)->key, ((const struct label_match *)b)->key);
 }
 
+void labels_sort_by_key(struct label_match *labels, size_t n_labels) {
+    qsort(labels, n_labels, sizeof(*labels), compare_keys);
+}
+
 static size_t sorted_labels(const struct profile *profile, uint32_t id, struct label_match *ret) {
     size_t n_labels, n = 0;
     const struct label *labels = profile_labels(profile, id, &n_labels);
@@ -33,7 +37,7 @@ static size_t sorted_labels(const struct profile *profile, uint32_t id, struct l
                                       profile_string(profile, labels[i].value)};
         n += !streq(ret[n].key, LABEL_REQUEST_ID);
     }
-    qsort(ret, n, sizeof(*ret), compare_keys);
+    labels_sort_by_key(ret, n);
     return n;
 }
 
@@ -62,11 +66,9 @@ static int64_t save_row(struct writer *writer, enum view view, const struct buff
     DB_ROWS rows = NULL;
     int r;
 
-    r = db_query(writer->db, &rows,
+    r = db_first(writer->db, &rows,
                  "SELECT id, first_day, last_day FROM series WHERE view = ? AND labels = ?", {view},
                  DB_BLOB(labels->data, labels->size));
-    if (r >= 0)
-        r = db_next(rows);
     if (r < 0)
         return r;
 
@@ -225,9 +227,7 @@ int series_set_get(struct series_set *set, int64_t id, struct series **ret) {
     if (*ret)
         return 0;
 
-    r = db_query(set->reader->db, &rows, "SELECT id, labels FROM series WHERE id = ?", {id});
-    if (r >= 0)
-        r = db_next(rows);
+    r = db_first(set->reader->db, &rows, "SELECT id, labels FROM series WHERE id = ?", {id});
     if (r <= 0)
         return r < 0 ? r : -EUCLEAN;
     return add_row(set, rows, ret);

@@ -54,6 +54,8 @@ const char *series_value(const struct series *series, const char *key);
 /* Returns the ID in `profile` of a set of at most PROFILE_MAX_LABELS labels. */
 int intern_label_strings(struct profile *profile, const struct label_match *labels, size_t n_labels);
 
+void labels_sort_by_key(struct label_match *labels, size_t n_labels);
+
 /* What a query is about. */
 struct selection {
     struct range range;

@@ -44,11 +44,9 @@ int share_find(struct reader *reader, const char *token, int64_t now, struct ran
 
     r = digest_of(token, &digest);
     if (r >= 0)
-        r = db_query(reader->db, &rows,
+        r = db_first(reader->db, &rows,
                      "SELECT created, expires, content FROM share WHERE digest = ? AND expires > ?",
                      DB_BLOB(&digest, sizeof(digest)), {now});
-    if (r >= 0)
-        r = db_next(rows);
     if (r <= 0)
         return r < 0 ? r : -ENOENT;
 

@@ -216,3 +216,9 @@ int reader_spend(struct reader *reader, size_t bytes) {
     reader->budget_bytes -= bytes + ROW_COST_BYTES;
     return 0;
 }
+
+int reader_blob(struct reader *reader, sqlite3_stmt *rows, int column, struct unpacker *ret) {
+    int r = db_blob(rows, column, ret);
+
+    return r < 0 ? r : reader_spend(reader, unpacker_left(ret));
+}

@@ -57,3 +57,6 @@ void reader_end(struct reader *reader);
 
 /* Pays for finding a row and reading `bytes` of it. -E2BIG once the budget is spent. */
 int reader_spend(struct reader *reader, size_t bytes);
+
+/* db_blob(), paid for. */
+int reader_blob(struct reader *reader, sqlite3_stmt *rows, int column, struct unpacker *ret);

@@ -108,10 +108,8 @@ static int64_t expire_row_of_level(struct job *job, enum level level) {
     int64_t chunk, bytes;
     int r;
 
-    r = db_query(db, &rows, level == LEVEL_UPLOAD ? upload_sql : bucket_sql,
+    r = db_first(db, &rows, level == LEVEL_UPLOAD ? upload_sql : bucket_sql,
                  {state_floors(&job->writer->state)[level]}, {level});
-    if (r >= 0)
-        r = db_next(rows);
     if (r <= 0)
         return r;
     chunk = db_integer(rows, 0);
