@@ -1,49 +1,18 @@
 // SPDX-License-Identifier: MIT
 // The profile of a range of time.
 
-import type { ComponentChildren } from "preact";
-import { IS_SHARED, queryOf, refresh, useApi } from "../api/client";
+import { IS_SHARED, queryOf, useApi } from "../api/client";
 import { Await } from "../api/loading";
 import type { LabelValues } from "../api/types";
-import type { Clock } from "../model/profile";
-import { Filters } from "../selection/filters";
 import { NoData, Summary, useProfile } from "../selection/profile";
-import { DAY, HOUR, RangePicker } from "../selection/range";
+import { DAY, HOUR } from "../selection/range";
 import { Selection, clockOf } from "../selection/selection";
-import { TimelineChart } from "../selection/timeline";
-import { ClockChoice } from "../ui/controls";
+import { Selector } from "../selection/selector";
 import { Link, useView } from "../ui/view";
 import { Viewer } from "../viewer/viewer";
 import { DownloadMenu } from "./sharing";
 
 const MAX_ENTRY_POINTS = 50;
-
-interface SelectorProps {
-    selection: Selection;
-    clock: Clock;
-    /** Goes below the timeline. */
-    children?: ComponentChildren;
-}
-
-export function Selector({ selection, clock, children }: SelectorProps) {
-    return (
-        <section class="card selector" aria-label="Selection">
-            <div class="row">
-                {!IS_SHARED && <RangePicker selection={selection} />}
-                {!IS_SHARED && <ClockChoice value={clock} />}
-                <Filters selection={selection} clock={clock} />
-                <span class="grow" />
-                {!IS_SHARED && (
-                    <button type="button" onClick={refresh}>
-                        Refresh
-                    </button>
-                )}
-            </div>
-            <TimelineChart selection={selection} clock={clock} />
-            {children}
-        </section>
-    );
-}
 
 function EntryPoints({ selection }: { selection: Selection }) {
     const service = selection.filters.get("service");

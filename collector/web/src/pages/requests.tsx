@@ -7,11 +7,11 @@ import { Await } from "../api/loading";
 import type { RequestList, RequestRecord } from "../api/types";
 import { NoData } from "../selection/profile";
 import { Selection, clockOf } from "../selection/selection";
+import { Selector } from "../selection/selector";
 import { Choice, ParamInput } from "../ui/controls";
 import { formatSpan, plural } from "../ui/format";
 import { type Column, Table, orderOf } from "../ui/table";
 import { Link, useView } from "../ui/view";
-import { Selector } from "./explore";
 import { RequestsLink, requestColumns, titleOf } from "./request-parts";
 
 const KINDS = { recent: "Recent", slow: "Slow", failed: "Failed", debug: "Debug" };
