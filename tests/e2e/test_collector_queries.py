@@ -136,10 +136,8 @@ def test_mistakes_are_named(fleet, target, status, cause):
 
 def test_a_request_holds_only_its_own_samples_with_lines_and_labels(collector):
     frames = (Frame("/index.php", "/index.php", 3, 1), Frame("App::run", "/app.php", 17, 12))
-    upload(collector,
-           Window(T0, host="web1", release="r7").request("a", {
-               frames: 2
-           }).request("b", {"other": 5}))
+    window = Window(T0, host="web1", release="r7")
+    upload(collector, window.request("a", {frames: 2}).request("b", {"other": 5}))
 
     [sample] = collector.profile(request_id="a").samples
     assert (sample.frames, sample.value) == (frames, 2 * PERIOD_NS)
@@ -193,10 +191,8 @@ def test_a_retry_counts_once_even_without_its_detail(collector):
 
 def test_a_timeline_answers_for_its_request_and_never_for_the_aggregates(collector):
     timeline = [("main;a", 1), ("main;b;[blocked]", 4), ("main;a", 2)]
-    upload(collector,
-           Window(T0).request("debug", {
-               "main;coarse": 3
-           }, timeline, DEBUG).request("plain", {"x": 1}))
+    window = Window(T0).request("debug", {"main;coarse": 3}, timeline, DEBUG)
+    upload(collector, window.request("plain", {"x": 1}))
 
     assert ticks(collector.profile("wall", request_id="debug")) == {"main;a": 3, "main;b;[blocked]": 4}
     assert ticks(collector.profile("wall")) == {"main;coarse": 3, "x": 1}
@@ -233,18 +229,14 @@ def test_request_lists(collector):
         window = Window(T0 + 10 * i, host=f"web{i % 2}")
         upload(collector,
                window.request(f"r{i}", {"work": 1 + i * 7 % 30}, path=f"/wiki/{i}", start=T0 + 10 * i + 1))
-    upload(
-        collector,
-        Window(T0).request("slow", {
-            "a": 100
-        }, True, SLOW).request("capped", {
-            "a": 99
-        }, flags=SLOW | CAPPED).request("500", flags=FAILED,
-                                        status=500).request("killed", {
-                                            "a": 1
-                                        }, True, KILLED, status=0).request("debug", {
-                                            "a": 1
-                                        }, True, DEBUG).request("running", {"a": 500}, final=False))
+    window = Window(T0)
+    window.request("slow", {"a": 100}, timeline=True, flags=SLOW)
+    window.request("capped", {"a": 99}, flags=SLOW | CAPPED)
+    window.request("500", flags=FAILED, status=500)
+    window.request("killed", {"a": 1}, timeline=True, flags=KILLED, status=0)
+    window.request("debug", {"a": 1}, timeline=True, flags=DEBUG)
+    window.request("running", {"a": 500}, final=False)
+    upload(collector, window)
 
     def ids(**query):
         return [
@@ -257,8 +249,9 @@ def test_request_lists(collector):
     assert ids(limit=4, sort="duration") == ["slow", "capped", "r17", "r4"]
     assert ids(path="/wiki/2", min_duration_ms=220) == ["r29", "r25", "r21"]
     assert ids(status="5xx") == ids(status=500) == ["500"]
-    assert (ids(kind="slow"), sorted(ids(kind="failed")), ids(kind="debug")) == (["slow"], ["500", "killed"],
-                                                                                 ["debug"])
+    assert ids(kind="slow") == ["slow"]
+    assert sorted(ids(kind="failed")) == ["500", "killed"]
+    assert ids(kind="debug") == ["debug"]
     assert [collector.get("/api/v1/requests", limit=n).json()["truncated"] for n in (34, 35)] == [True, False]
 
     [slow] = collector.get("/api/v1/requests", kind="slow").json()["requests"]

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* Windows and folders for the tests of what the agent does with a window. */
+/* Windows and folders for the tests of what the agent and the collector do with a window. */
 
 #include "profile/window.h"
 
