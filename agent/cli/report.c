@@ -219,6 +219,18 @@ static int choose_clock(struct settings *settings, const struct inputs *inputs) 
     return 0;
 }
 
+/* A side with no samples takes the other's unit, whatever its files were named. */
+static void match_units(const struct inputs *inputs) {
+    struct profile *const sides[] = {inputs->profile, inputs->base};
+
+    for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
+        struct profile_times times = *profile_times(sides[i]);
+
+        times.counts_only = inputs->with_counts != NULL;
+        profile_set_times(sides[i], times);
+    }
+}
+
 static int normalize_base(struct inputs *inputs, enum profile_clock clock) {
     uint64_t base_ns = weight_ns(profile_total(inputs->base), clock);
     CLEANUP(profile_freep) struct profile *unscaled = TAKE_PTR(inputs->base);
@@ -246,6 +258,8 @@ static int read_inputs(struct settings *settings, const char *const *paths, stru
     if (is_filtered && is_empty(inputs->profile) && (!inputs->base || is_empty(inputs->base)))
         return log_error(-ENODATA,
                          "no sample matches; labels must be equal, and --function minds letter case");
+    if (inputs->base)
+        match_units(inputs);
     return settings->normalize ? normalize_base(inputs, settings->clock) : 0;
 }
 

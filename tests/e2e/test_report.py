@@ -118,6 +118,19 @@ def test_differences(report, lab):
     assert (lab.dir / "flashlamp-report.html").stat().st_size > 0
 
 
+@pytest.mark.parametrize("base, empty, heading, row", [
+    ("day.log.gz", "empty.folded", "SAMPLES", "8 0 -8 -100% (all)"),
+    ("times.folded", "empty.log", "CPU TIME", "2.00 s 0 -2.00 s -100% (all)"),
+])
+def test_an_empty_file_does_not_change_the_unit_of_a_difference(report, lab, base, empty, heading, row):
+    lab.write(empty, "")
+    lines = report("--base", base, empty).stdout.splitlines()
+    assert lines[0].endswith(heading) and lines[1].split() == row.split()
+
+    page = (lab.dir / "flashlamp-report.html").read_text()
+    assert page.count(f'"counts_only":{json.dumps(heading == "SAMPLES")},"start') == 2
+
+
 @pytest.mark.parametrize("arguments, cause", [
     (["missing.folded"], "missing.folded: No such file"),
     (["."], "Is a directory"),
