@@ -157,18 +157,6 @@ static const struct config_section own_sections[] = {
     LABELLER_SECTIONS(FIELD(capture.labeller)),
 };
 
-struct sections {
-    struct config_section rows[ARRAY_SIZE(own_sections) + N_DESTINATION_KINDS + 1];
-};
-
-static struct sections all_sections(void) {
-    struct sections sections = {0};
-
-    memcpy(sections.rows, own_sections, sizeof(own_sections));
-    destination_sections(FIELD(destinations), sections.rows + ARRAY_SIZE(own_sections));
-    return sections;
-}
-
 int settings_new(struct settings **ret) {
     AUTO_FREE struct settings *settings = calloc(1, sizeof(*settings));
     int r;
@@ -193,11 +181,12 @@ void settings_free(struct settings *settings) {
     free(settings);
 }
 
-int settings_parse(struct settings *settings, const char *path, const char *text, size_t size,
-                   struct error *error) {
-    struct sections sections = all_sections();
+int settings_apply_file(struct settings *settings, const char *path, struct error *error) {
+    struct config_section sections[ARRAY_SIZE(own_sections) + N_DESTINATION_KINDS + 1] = {0};
 
-    return config_parse(&settings->config, path, text, size, sections.rows, settings, error);
+    memcpy(sections, own_sections, sizeof(own_sections));
+    destination_sections(FIELD(destinations), sections + ARRAY_SIZE(own_sections));
+    return config_load(&settings->config, path, sections, settings, error);
 }
 
 int settings_complete(struct settings *settings, struct error *error) {
@@ -226,17 +215,15 @@ static int apply_flags(struct settings *settings, int argc, char **argv) {
 }
 
 /* Only the default file may be missing. */
-static int apply_file(struct settings *settings, const char *named_path, struct error *error) {
+static int apply_file(struct settings *settings, const char *named_path) {
     const char *path = named_path ? named_path : DEFAULT_CONFIG_PATH;
-    struct sections sections = all_sections();
-    struct error cause = {0};
-    int r = config_load(&settings->config, path, sections.rows, settings, &cause);
+    struct error error = {0};
+    int r = settings_apply_file(settings, path, &error);
 
     if (r == -ENOENT && !named_path)
         return 0;
     settings->config_path = path;
-    *error = cause;
-    return r;
+    return r < 0 ? log_error(r, "%s", error_message(&error, r)) : 0;
 }
 
 int settings_gather(int argc, char **argv, struct settings **ret) {
@@ -252,10 +239,9 @@ int settings_gather(int argc, char **argv, struct settings **ret) {
     r = apply_flags(flags_alone, argc, argv);
     if (r <= 0)
         return r;
-    r = apply_file(settings, flags_alone->config_path, &error);
-    if (r < 0)
-        return log_error(r, "%s", error_message(&error, r));
-    r = apply_flags(settings, argc, argv);
+    r = apply_file(settings, flags_alone->config_path);
+    if (r >= 0)
+        r = apply_flags(settings, argc, argv);
     if (r < 0)
         return r;
 

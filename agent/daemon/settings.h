@@ -30,9 +30,8 @@ int settings_new(struct settings **ret);
 void settings_free(struct settings *settings);
 DEFINE_CLEANUP(struct settings *, settings_free)
 
-/* Applies the text of a file; `path` is for messages. */
-int settings_parse(struct settings *settings, const char *path, const char *text, size_t size,
-                   struct error *error);
+/* Applies a file. Fails as config_load() does. */
+int settings_apply_file(struct settings *settings, const char *path, struct error *error);
 
 /* Fills in what depends on other settings, and checks them together. */
 int settings_complete(struct settings *settings, struct error *error);

@@ -2,7 +2,9 @@
 /* The agent's file, with the parser of every key. */
 
 #include <assert.h>
+#include <sys/mman.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "daemon/settings.h"
 
@@ -18,13 +20,20 @@ static bool may_name_a_file(const uint8_t *data, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     CLEANUP(settings_freep) struct settings *settings = NULL;
+    AUTO_CLOSE int fd = memfd_create("settings", MFD_CLOEXEC);
     struct error error = {0};
-    char component[COMPONENT_BYTES];
+    char path[32], component[COMPONENT_BYTES];
 
     if (may_name_a_file(data, size) || settings_new(&settings) < 0)
         return 0;
-    if (settings_parse(settings, "f", (const char *)data, size, &error) < 0) {
-        assert(skip_prefix(error.message, "f:") || skip_prefix(error.message, "f is "));
+    if (fd < 0 || fd_write_all(fd, data, size) < 0)
+        abort();
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    if (settings_apply_file(settings, path, &error) < 0) {
+        const char *cause = skip_prefix(error.message, path);
+
+        assert(cause && (skip_prefix(cause, ":") || skip_prefix(cause, " is ")));
         return 0;
     }
     if (settings_complete(settings, &error) < 0)

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
+#include <sys/mman.h>
+
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "daemon/settings.h"
 #include "support/faults.h"
 #include "support/unit.h"
@@ -14,10 +17,15 @@ static const char text[] =
     "[pyroscope a]\nurl = http://localhost\nspool_size = 1G\n[arclamp]\ncpu_channel =\n";
 
 static int load(struct settings **settings) {
-    int r = settings_new(settings);
+    AUTO_CLOSE int fd = memfd_create("settings", MFD_CLOEXEC);
+    char path[32];
+    int r;
 
+    must(fd_write_all(fd, text, strlen(text)));
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    r = settings_new(settings);
     if (r >= 0)
-        r = settings_parse(*settings, "f", text, strlen(text), NULL);
+        r = settings_apply_file(*settings, path, NULL);
     return r < 0 ? r : settings_complete(*settings, NULL);
 }
 
