@@ -9,7 +9,6 @@
 #include "export/spool.h"
 
 #define DISK_BLOCK_BYTES (4 * KIB)
-#define WARNING_INTERVAL_NS (600 * NS_PER_SEC)
 
 /* A window that breaks the server this often, while others get through in between, is the cause. */
 #define MAX_STRIKES 3
@@ -51,13 +50,6 @@ const char *drop_reason_name(enum drop_reason reason) {
     return names[reason];
 }
 
-static bool may_warn(uint64_t *next_ns) {
-    if (monotonic_ns() < *next_ns)
-        return false;
-    *next_ns = monotonic_ns() + WARNING_INTERVAL_NS;
-    return true;
-}
-
 static enum place place_of(const struct entry *entry) {
     return entry->data ? PLACE_MEMORY : PLACE_SPOOL;
 }
@@ -73,7 +65,7 @@ static int store(struct queue *queue, struct entry *entry, const struct buffer *
 
     if (r < 0 && has_spool) {
         queue->stats.n_spool_errors++;
-        if (may_warn(&queue->next_spool_warning_ns))
+        if (log_is_due(&queue->next_spool_warning_ns))
             log_warning("%s: cannot write to the spool: %s; queueing in memory", queue->name, strerror(-r));
     }
     entry->data = NULL;
@@ -170,7 +162,7 @@ static void make_room(struct queue *queue, enum place place) {
 
         if (!victim)
             return;
-        if (may_warn(&queue->next_full_warning_ns))
+        if (log_is_due(&queue->next_full_warning_ns))
             log_warning(
                 "%s: the queue is full: shedding request detail, then the oldest windows; %s sets its size",
                 queue->name, place == PLACE_SPOOL ? "spool_size" : "queue_memory");
@@ -329,8 +321,8 @@ static int compare_entries(const void *a, const void *b) {
     const struct spool_name *x = &((const struct entry *)a)->name, *y = &((const struct entry *)b)->name;
 
     if (x->queued_unix_ns != y->queued_unix_ns)
-        return x->queued_unix_ns < y->queued_unix_ns ? -1 : 1;
-    return (int)x->detail - (int)y->detail;
+        return COMPARE(x->queued_unix_ns, y->queued_unix_ns);
+    return COMPARE(x->detail, y->detail);
 }
 
 static int recover(struct queue *queue) {

@@ -11,7 +11,6 @@
 
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define MAX_BACKOFF_NS (60 * NS_PER_SEC)
-#define WARNING_INTERVAL_NS (600 * NS_PER_SEC)
 
 enum phase {
     PHASE_STOPPED,
@@ -35,7 +34,7 @@ struct sender {
 
     /* The thread's own. */
     void *state;
-    uint64_t backoff_ns;
+    unsigned n_failures; /* in a row */
     uint64_t next_attempt_ns;
     uint64_t next_warning_ns;
     uint64_t next_refusal_warning_ns;
@@ -59,43 +58,37 @@ static enum outcome attempt(struct sender *sender, struct delivery *delivery) {
     return kind->deliver(sender->options, &sender->state, delivery);
 }
 
-/* Between half and all of a delay that doubles, so that a fleet does not come back in step. */
-static void back_off(struct sender *sender, uint64_t at_least_ns) {
-    uint64_t half_ns, jitter_ns;
+uint64_t retry_delay_ns(unsigned n_earlier_failures, uint64_t at_least_ns) {
+    uint64_t half_ns = MIN(FIRST_BACKOFF_NS << MIN(n_earlier_failures, 16), MAX_BACKOFF_NS) / 2;
 
-    sender->backoff_ns = MIN(MAX(2 * sender->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
-    half_ns = sender->backoff_ns / 2;
-    jitter_ns = arc4random_uniform((uint32_t)(half_ns / NS_PER_US)) * NS_PER_US;
-    sender->next_attempt_ns = monotonic_ns() + MAX(half_ns, at_least_ns) + jitter_ns;
+    return MAX(half_ns, at_least_ns) + arc4random_uniform((uint32_t)(half_ns / NS_PER_US)) * NS_PER_US;
 }
 
 static void react(struct sender *sender, const struct delivery *delivery, enum outcome outcome) {
     const char *location = sender->options->location, *cause = delivery->error.message;
-    uint64_t now_ns = monotonic_ns();
 
     if (outcome == OUTCOME_DELIVERED) {
         if (sender->is_failing)
             log_info("%s: delivering to %s again", sender->name, location);
         sender->is_failing = false;
-        sender->backoff_ns = sender->next_warning_ns = 0;
+        sender->n_failures = 0;
+        sender->next_warning_ns = 0;
         return;
     }
     log_debug("%s: %s", sender->name, cause);
 
     if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_FAULT) {
-        if (now_ns >= sender->next_warning_ns && sender->phase != PHASE_STOPPING) {
+        if (sender->phase != PHASE_STOPPING && log_is_due(&sender->next_warning_ns))
             log_warning("%s: cannot deliver to %s: %s%s", sender->name, location, cause,
                         sender->phase == PHASE_RUNNING ? "; will retry" : "");
-            sender->next_warning_ns = now_ns + WARNING_INTERVAL_NS;
-        }
         sender->is_failing = true;
-        back_off(sender, delivery->retry_after_ns);
+        sender->next_attempt_ns =
+            monotonic_ns() + retry_delay_ns(sender->n_failures++, delivery->retry_after_ns);
         if (sender->phase == PHASE_DRAINING)
             sender->phase = PHASE_STOPPING;
-    } else if (now_ns >= sender->next_refusal_warning_ns) {
+    } else if (log_is_due(&sender->next_refusal_warning_ns)) {
         log_warning("%s: a window cannot go to %s: %s; %s", sender->name, location, cause,
                     outcome == OUTCOME_TOO_LARGE ? "trying with less detail, if it has any" : "dropping it");
-        sender->next_refusal_warning_ns = now_ns + WARNING_INTERVAL_NS;
     }
 }
 
@@ -146,8 +139,8 @@ int sender_start(struct sender *sender, const struct destination_options *option
     (void)eventfd_read(sender->cancel_fd, &old_cancellations);
     queue_set_limits(sender->queue, options);
     sender->options = options;
-    sender->backoff_ns = sender->next_attempt_ns = sender->next_warning_ns = sender->next_refusal_warning_ns =
-        0;
+    sender->n_failures = 0;
+    sender->next_attempt_ns = sender->next_warning_ns = sender->next_refusal_warning_ns = 0;
 
     r = thread_start(&sender->thread, options->kind->name, run, sender);
     sender->has_thread = r >= 0;

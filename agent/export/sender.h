@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* One destination at work: its queue, and the thread that empties it. The queue outlives changes of options.
- */
+/* One destination at work: its queue, which outlives changes of options, and the thread that empties it. */
 
 #include "export/queue.h"
 
@@ -32,3 +31,7 @@ void sender_stop(struct sender *sender, uint64_t deadline_ns);
 
 void sender_push(struct sender *sender, const struct buffer *envelope, enum window_detail detail);
 void sender_stats(struct sender *sender, struct sender_stats *ret);
+
+/* The pause after a failed attempt: between half and all of a delay that doubles, at random, so that a fleet
+ * does not come back in step. `at_least_ns` raises the lower end, and the spread stays. */
+uint64_t retry_delay_ns(unsigned n_earlier_failures, uint64_t at_least_ns);

@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define REPEAT_INTERVAL_NS (600 * NS_PER_SEC)
 
 static enum log_level max_level = LOG_LEVEL_INFO;
 
@@ -29,4 +32,13 @@ int log_message(enum log_level level, int result, const char *format, ...) {
     fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, prefixes[level],
             text_ensure(escaped, sizeof(escaped), message));
     return result;
+}
+
+bool log_is_due(uint64_t *next_ns) {
+    uint64_t now_ns = monotonic_ns();
+
+    if (now_ns < *next_ns)
+        return false;
+    *next_ns = now_ns + REPEAT_INTERVAL_NS;
+    return true;
 }

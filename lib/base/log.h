@@ -3,6 +3,9 @@
 
 /* Messages for the operator, on standard error. Control characters in them are escaped. */
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/macro.h"
 
 enum log_level {
@@ -21,3 +24,6 @@ int log_message(enum log_level level, int result, const char *format, ...) PRINT
 #define log_warning(...) ((void)log_message(LOG_LEVEL_WARNING, 0, __VA_ARGS__))
 #define log_info(...) ((void)log_message(LOG_LEVEL_INFO, 0, __VA_ARGS__))
 #define log_debug(...) ((void)log_message(LOG_LEVEL_DEBUG, 0, __VA_ARGS__))
+
+/* For a message that would otherwise repeat: true at most once in ten minutes. `*next_ns` starts as 0. */
+bool log_is_due(uint64_t *next_ns);

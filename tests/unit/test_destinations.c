@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Deliveries when memory or the disk gives out: each is to be tried again, and none leaks. */
+/* Deliveries when memory or the disk gives out: each is tried again, after a pause, and none leaks. */
 
 #include <arpa/inet.h>
+#include <limits.h>
 
-#include "export/destination.h"
+#include "base/clock.h"
+#include "export/sender.h"
 #include "support/faults.h"
 #include "support/traffic.h"
 #include "support/unit.h"
@@ -94,10 +96,39 @@ static void a_push_names_its_failure(void **state) {
     assert_faults_are_survived(FAULT_ALLOCATION, fail_to_push, configure(&pyroscope_kind, url));
 }
 
+/* A fair draw leaves a tenth of the range empty once in 10^44 runs. */
+static void assert_delays_fill(unsigned n_earlier_failures, uint64_t at_least_ms, uint64_t from_ms,
+                               uint64_t to_ms) {
+    uint64_t from_ns = from_ms * NS_PER_MS, to_ns = to_ms * NS_PER_MS;
+    unsigned n_in_tenth[10] = {0};
+
+    for (int i = 0; i < 1000; i++) {
+        uint64_t delay_ns = retry_delay_ns(n_earlier_failures, at_least_ms * NS_PER_MS);
+
+        assert_in_range(delay_ns, from_ns, to_ns - 1);
+        n_in_tenth[(delay_ns - from_ns) * 10 / (to_ns - from_ns)]++;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(n_in_tenth); i++)
+        assert_true(n_in_tenth[i] > 0);
+}
+
+static void retries_are_spread_over_a_delay_that_doubles(void **state) {
+    assert_delays_fill(0, 0, 250, 500);
+    assert_delays_fill(1, 0, 500, 1000);
+    assert_delays_fill(6, 0, 16000, 32000);
+    assert_delays_fill(7, 0, 30000, 60000);
+    assert_delays_fill(UINT_MAX, 0, 30000, 60000);
+
+    /* A fleet that was told the same Retry-After does not come back in step either. */
+    assert_delays_fill(0, 2000, 2000, 2250);
+    assert_delays_fill(7, 2000, 30000, 60000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_folder_is_whole_after_a_retry),
         cmocka_unit_test(a_push_names_its_failure),
+        cmocka_unit_test(retries_are_spread_over_a_delay_that_doubles),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);
