@@ -283,7 +283,7 @@ static void add_link(const struct run *run, struct buffer *out) {
         return;
     }
 
-    collector_add_url(&run->collector, run->n_probes == 1 ? "/request/" : "/?page=request", out);
+    url_add_route(out, run->collector.url, run->n_probes == 1 ? "/request/" : "/?page=request");
     for (size_t i = 0; i < run->n_probes; i++) {
         buffer_add_string(out, run->n_probes == 1 ? "" : "&request_id=");
         url_add_escaped(out, run->probes[i].execution.request_id);

@@ -5,15 +5,8 @@
 #include <jansson.h>
 
 #include "base/text.h"
+#include "export/http.h"
 #include "profile/pprof.h"
-
-int collector_add_url(const struct collector_client *client, const char *path, struct buffer *url) {
-    int size = (int)strlen(client->url);
-
-    while (size > 0 && client->url[size - 1] == '/')
-        size--;
-    return buffer_printf(url, "%.*s%s", size, client->url, path);
-}
 
 /* -ENOENT for a 404. */
 static int get(const struct collector_client *client, const struct buffer *url, struct buffer *body,
@@ -50,7 +43,7 @@ int query_status(const struct collector_client *client, struct error *error) {
     CLEANUP(buffer_done) struct buffer url = {0};
     json_auto_t *status = NULL;
 
-    collector_add_url(client, "/api/v1/status", &url);
+    url_add_route(&url, client->url, "/api/v1/status");
     return get_json(client, &url, &status, error);
 }
 
@@ -76,7 +69,7 @@ int query_execution(const struct collector_client *client, const char *request_i
     const char *key;
     int r;
 
-    collector_add_url(client, "/api/v1/executions?request_id=", &url);
+    url_add_route(&url, client->url, "/api/v1/executions?request_id=");
     url_add_escaped(&url, request_id);
     if (max_age_s > 0)
         buffer_printf(&url, "&from=-%" PRIu64, max_age_s);
@@ -109,7 +102,7 @@ static int get_for_execution(const struct collector_client *client, const char *
                              struct error *error) {
     CLEANUP(buffer_done) struct buffer url = {0};
 
-    collector_add_url(client, route, &url);
+    url_add_route(&url, client->url, route);
     buffer_printf(&url, "?clock=%s&request_id=", profile_clock_name(clock));
     url_add_escaped(&url, execution->request_id);
     buffer_add_string(&url, "&execution=");

@@ -41,6 +41,3 @@ int query_profile(const struct collector_client *client, const struct execution 
 /* speedscope JSON in time order. */
 int query_timeline(const struct collector_client *client, const struct execution *execution,
                    enum profile_clock clock, struct buffer *ret, struct error *error);
-
-/* Appends the address of a page or route: `path` starts with a slash. */
-int collector_add_url(const struct collector_client *client, const char *path, struct buffer *url);

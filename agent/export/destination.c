@@ -32,14 +32,6 @@ int config_detail(const char *value, void *field, struct error *error) {
     return error_set(error, -EINVAL, "expected all, kept or aggregates");
 }
 
-int config_period(const char *value, void *field, struct error *error) {
-    int r = config_duration(value, field, error);
-
-    if (r >= 0 && *(uint64_t *)field < NS_PER_MS)
-        return error_set(error, -EINVAL, "expected at least 1ms");
-    return r;
-}
-
 void destination_list_done(struct destination_list *list) {
     for (size_t i = 0; i < list->size; i++) {
         explicit_bzero(list->items[i], sizeof(struct destination_options));

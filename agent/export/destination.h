@@ -48,8 +48,7 @@ static inline enum outcome delivery_fail_errno(struct delivery *delivery, int ne
  * for. */
 struct destination_options {
     const struct destination_kind *kind;
-    char
-        name[DESTINATION_NAME_BYTES]; /* "pyroscope" or "pyroscope.staging": in logs, metrics and the spool */
+    char name[DESTINATION_NAME_BYTES]; /* "pyroscope" or "pyroscope.eu": in logs, metrics and the spool */
 
     enum window_detail detail;
     uint64_t max_memory_bytes;
@@ -103,8 +102,7 @@ struct destination_kind {
     /* For mistakes that no single key shows. */
     int (*check)(const struct destination_options *options, struct error *error);
 
-    /* Runs in the destination's own thread, and may block. `*state` starts as NULL and is the kind's to keep.
-     */
+    /* Runs in the destination's own thread, and may block. `*state` is the kind's own, and starts NULL. */
     enum outcome (*deliver)(const struct destination_options *options, void **state,
                             struct delivery *delivery);
     void (*free_state)(void *state);
@@ -129,6 +127,3 @@ void destination_sections(size_t offset, struct config_section ret[N_DESTINATION
 
 const char *detail_name(enum window_detail detail);
 int config_detail(const char *value, void *field, struct error *error); /* enum window_detail */
-
-/* As config_duration(), but not zero. */
-int config_period(const char *value, void *field, struct error *error);

@@ -8,10 +8,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/hex.h"
 #include "base/text.h"
 #include "export/destination.h"
-#include "export/spool.h"
 #include "profile/pprof.h"
 
 /* 20261225T051310.250Z-9b1c04fe.cpu.pb.gz: names sort by time. No other file is ever deleted. */

@@ -44,13 +44,12 @@ int config_url(const char *value, void *field, struct error *error) {
     return 0;
 }
 
-int config_readable_file(const char *value, void *field, struct error *error) {
-    AUTO_FCLOSE FILE *file = fopen(value, "re");
+int url_add_route(struct buffer *url, const char *base, const char *route) {
+    int size = (int)strlen(base);
 
-    if (!file || (fgetc(file) == EOF && ferror(file)))
-        return error_set(error, -EINVAL, "cannot read %s: %s", value, strerror(errno));
-    *(const char **)field = value;
-    return 0;
+    while (size > 0 && base[size - 1] == '/')
+        size--;
+    return buffer_printf(url, "%.*s%s", size, base, route);
 }
 
 int http_check(const struct destination_options *options, struct error *error) {
@@ -152,7 +151,6 @@ static CURLcode transfer(struct http_client *client, const char *base, const str
                          int cancel_fd) {
     CLEANUP(curl_slist_free_allp) struct curl_slist *headers = NULL;
     CLEANUP(buffer_done) struct buffer url = {0};
-    int base_size = (int)strlen(base);
     CURLcode code;
 
     client->failure[0] = '\0';
@@ -160,12 +158,9 @@ static CURLcode transfer(struct http_client *client, const char *base, const str
     for (const char *const *header = request->headers; *header; header++)
         if (!add_header(&headers, *header))
             return CURLE_OUT_OF_MEMORY;
-    while (base[base_size - 1] == '/')
-        base_size--;
 
-    if (!add_header(&headers, "Expect:") ||
-        buffer_printf(&url, "%.*s%s", base_size, base, request->route) < 0 || SET(URL, url.data) ||
-        SET(HTTPHEADER, headers) || SET(POSTFIELDS, request->body) ||
+    if (!add_header(&headers, "Expect:") || url_add_route(&url, base, request->route) < 0 ||
+        SET(URL, url.data) || SET(HTTPHEADER, headers) || SET(POSTFIELDS, request->body) ||
         SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->size) ||
         curl_multi_add_handle(client->multi, client->easy) != CURLM_OK)
         return CURLE_OUT_OF_MEMORY;

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* What the kinds that speak HTTP share: their keys, a connection that is kept open, and what a status means.
- */
+/* What the kinds that speak HTTP share: their keys, a lasting connection, and what a status means. */
 
 #include "export/destination.h"
 
-int config_url(const char *value, void *field, struct error *error);           /* const char * */
-int config_readable_file(const char *value, void *field, struct error *error); /* const char * */
+/* A server's base URL, as the parser of a flag or key. */
+int config_url(const char *value, void *field, struct error *error); /* const char * */
+
+/* Appends such a URL and a route, which starts with a slash. Returns the buffer's `error`. */
+int url_add_route(struct buffer *url, const char *base, const char *route);
 
 /* clang-format off */
 #define HTTP_KEYS                                                               \

@@ -12,7 +12,6 @@
 #include "export/destination.h"
 
 #define VERSION_FILE "version"
-#define TEMPORARY_FILE ".partial"
 #define SUFFIX ".envelope"
 #define MAX_ENVELOPE_BYTES (64 * MIB)
 
@@ -41,24 +40,6 @@ static bool parse_name(const char *text, struct spool_name *ret) {
         return false;
     ret->n_parts_done = (uint32_t)n_parts;
     return streq(format_name(*ret).text, text);
-}
-
-int file_replace(int dir_fd, const char *name, mode_t mode, const void *data, size_t size) {
-    int fd, r;
-
-    /* O_EXCL, as others may write to the folder: a link that they put there must not be followed. */
-    (void)unlinkat(dir_fd, TEMPORARY_FILE, 0);
-    fd = openat(dir_fd, TEMPORARY_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0)
-        return -errno;
-    r = fd_write_all(fd, data, size);
-    if (close(fd) < 0 && r >= 0)
-        r = -errno;
-    if (r >= 0 && renameat(dir_fd, TEMPORARY_FILE, dir_fd, name) < 0)
-        r = -errno;
-    if (r < 0)
-        (void)unlinkat(dir_fd, TEMPORARY_FILE, 0);
-    return r;
 }
 
 static int make_folder(int parent_fd, const char *path, int flags) {
@@ -123,7 +104,7 @@ int spool_scan(int folder_fd, int (*found)(void *context, struct spool_name name
     if (!dir)
         return -errno;
     (void)TAKE_FD(fd);
-    (void)unlinkat(folder_fd, TEMPORARY_FILE, 0);
+    (void)unlinkat(folder_fd, FILE_PARTIAL_NAME, 0);
 
     for (const struct dirent *entry; r >= 0 && (entry = readdir(dir));) {
         struct spool_name name;

@@ -16,8 +16,7 @@ struct spool_name {
     uint32_t n_parts_done;
 };
 
-/* Creates the spool if need be and locks it against other agents. Returns a descriptor that holds the lock.
- */
+/* Creates the spool if need be. Returns a descriptor that holds a lock against other agents. */
 int spool_open(const char *state_dir, struct error *error);
 
 /* Returns a descriptor of one destination's folder, which the functions below take. */
@@ -31,6 +30,3 @@ int spool_write(int folder_fd, struct spool_name name, const struct buffer *enve
 int spool_read(int folder_fd, struct spool_name name, struct buffer *out);
 int spool_rename(int folder_fd, struct spool_name from, struct spool_name to);
 void spool_remove(int folder_fd, struct spool_name name);
-
-/* Writes a file under a temporary name and then renames it. Only one thread may do so in a folder. */
-int file_replace(int dir_fd, const char *name, mode_t mode, const void *data, size_t size);

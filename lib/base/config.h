@@ -60,4 +60,8 @@ int config_string(const char *value, void *field, struct error *error);   /* con
 int config_bool(const char *value, void *field, struct error *error);     /* bool: yes, no, on, off... */
 int config_unsigned(const char *value, void *field, struct error *error); /* unsigned */
 int config_duration(const char *value, void *field, struct error *error); /* uint64_t ns: 500ms, 10s, 30d */
+int config_period(const char *value, void *field, struct error *error);   /* the same, but at least 1ms */
 int config_size(const char *value, void *field, struct error *error);     /* uint64_t bytes: 512K, 64M, 2G */
+
+/* const char *: a path, if it can be read now. */
+int config_readable_file(const char *value, void *field, struct error *error);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/config.h"
 #include "base/parse.h"
@@ -84,6 +85,14 @@ int config_duration(const char *value, void *field, struct error *error) {
     return 0;
 }
 
+int config_period(const char *value, void *field, struct error *error) {
+    int r = config_duration(value, field, error);
+
+    if (r >= 0 && *(uint64_t *)field < NS_PER_MS)
+        return error_set(error, -EINVAL, "expected at least 1ms");
+    return r;
+}
+
 int config_size(const char *value, void *field, struct error *error) {
     static const struct unit units[] = {
         {{"B"}, 1},
@@ -95,5 +104,14 @@ int config_size(const char *value, void *field, struct error *error) {
 
     if (parse_quantity(value, units, ARRAY_SIZE(units), field) < 0)
         return error_set(error, -EINVAL, "expected a size with its unit, such as 512K, 64M or 2G");
+    return 0;
+}
+
+int config_readable_file(const char *value, void *field, struct error *error) {
+    AUTO_FCLOSE FILE *file = fopen(value, "re");
+
+    if (!file || (fgetc(file) == EOF && ferror(file)))
+        return error_set(error, -EINVAL, "cannot read %s: %s", value, strerror(errno));
+    *(const char **)field = value;
     return 0;
 }

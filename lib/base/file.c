@@ -39,3 +39,21 @@ int fd_write_all(int fd, const void *data, size_t size) {
     }
     return 0;
 }
+
+int file_replace(int dir_fd, const char *name, mode_t mode, const void *data, size_t size) {
+    int fd, r;
+
+    /* O_EXCL, as others may write to the folder: a link that they put there must not be followed. */
+    (void)unlinkat(dir_fd, FILE_PARTIAL_NAME, 0);
+    fd = openat(dir_fd, FILE_PARTIAL_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+    r = fd_write_all(fd, data, size);
+    if (close(fd) < 0 && r >= 0)
+        r = -errno;
+    if (r >= 0 && renameat(dir_fd, FILE_PARTIAL_NAME, dir_fd, name) < 0)
+        r = -errno;
+    if (r < 0)
+        (void)unlinkat(dir_fd, FILE_PARTIAL_NAME, 0);
+    return r;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 
@@ -12,3 +13,8 @@ int fd_read_all(int fd, size_t max_bytes, struct buffer *out);
 int file_read_all(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
 
 int fd_write_all(int fd, const void *data, size_t size);
+
+#define FILE_PARTIAL_NAME ".partial"
+
+/* Writes a file under the name above and then renames it. Only one thread may do so in a folder. */
+int file_replace(int dir_fd, const char *name, mode_t mode, const void *data, size_t size);

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "export/queue.h"
 #include "export/spool.h"
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "export/queue.h"
 #include "export/spool.h"
