@@ -2,39 +2,17 @@
 #include "cli/launch.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
-#include <pwd.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/parse.h"
 #include "base/text.h"
+#include "cli/sudo.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 #define EXIT_SIGNAL_BASE 128
-
-static int become_sudo_user(void) {
-    const char *uid_text = getenv("SUDO_UID"), *gid_text = getenv("SUDO_GID");
-    const struct passwd *user;
-    uint64_t uid, gid;
-
-    if (geteuid() != 0 || !uid_text || !gid_text)
-        return 0;
-    if (parse_u64(uid_text, 0, UINT32_MAX - 1, &uid) < 0 || parse_u64(gid_text, 0, UINT32_MAX - 1, &gid) < 0)
-        return -EINVAL;
-
-    user = getpwuid((uid_t)uid);
-    if (user && (setenv("HOME", user->pw_dir, true) < 0 || setenv("USER", user->pw_name, true) < 0 ||
-                 setenv("LOGNAME", user->pw_name, true) < 0))
-        return -errno;
-    if ((user ? initgroups(user->pw_name, (gid_t)gid) : setgroups(0, NULL)) < 0 || setgid((gid_t)gid) < 0 ||
-        setuid((uid_t)uid) < 0)
-        return -errno;
-    return 0;
-}
 
 static int run_child(int gate_fd, char **argv, const sigset_t *signal_mask) {
     char go;
@@ -42,7 +20,7 @@ static int run_child(int gate_fd, char **argv, const sigset_t *signal_mask) {
 
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) != 1)
         return EXIT_FAILURE;
-    r = become_sudo_user();
+    r = sudo_become_caller();
     if (r < 0)
         return log_error(EXIT_CANNOT_RUN, "cannot become the user that SUDO_UID and SUDO_GID name: %s",
                          strerror(-r));

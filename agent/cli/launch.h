@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* The command of `record -- COMMAND`. It is forked first and held, so that it can be followed from its exec.
- */
+/* The command of `record -- COMMAND`: forked first and held, so that it can be followed from its exec. */
 
 #include <signal.h>
 #include <sys/types.h>

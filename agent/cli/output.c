@@ -6,20 +6,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/parse.h"
 #include "base/text.h"
-
-/* What sudo made for its user should be theirs to move and delete. */
-static void give_to_sudo_user(int fd) {
-    const char *uid_text = getenv("SUDO_UID"), *gid_text = getenv("SUDO_GID");
-    uint64_t uid, gid;
-
-    if (geteuid() != 0 || !uid_text || !gid_text || parse_u64(uid_text, 0, UINT32_MAX - 1, &uid) < 0 ||
-        parse_u64(gid_text, 0, UINT32_MAX - 1, &gid) < 0)
-        return;
-    if (fchown(fd, (uid_t)uid, (gid_t)gid) < 0)
-        log_debug("the output stays root's: %s", strerror(errno));
-}
+#include "cli/sudo.h"
 
 int output_open(struct output *output, const char *path) {
     const struct format *format;
@@ -53,8 +41,9 @@ int output_open_as(struct output *output, const char *path, const struct format 
         return log_error(r, "cannot write %s: %s", path, strerror(-r));
     }
 
-    if (opened.is_new)
-        give_to_sudo_user(opened.fd);
+    r = opened.is_new ? sudo_give_to_caller(opened.fd) : 0;
+    if (r < 0)
+        log_debug("the output stays root's: %s", strerror(-r));
     *output = opened;
     return 0;
 }
