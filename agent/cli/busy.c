@@ -10,7 +10,7 @@ void busy_list_done(struct busy_list *list) {
 static int oldest_first(const void *left, const void *right) {
     const struct busy_request *a = left, *b = right;
 
-    return (a->age_ns < b->age_ns) - (a->age_ns > b->age_ns);
+    return COMPARE(b->age_ns, a->age_ns);
 }
 
 static const char *label_or(const struct busy_list *list, const struct busy_request *request, const char *key,
@@ -35,10 +35,6 @@ static const struct frame *frames_of(const struct busy_list *list, const struct 
     return frames + is_waiting;
 }
 
-static const char *name_of(const struct busy_list *list, const struct frame *frame) {
-    return profile_string(list->profile, profile_function(list->profile, frame->function)->name);
-}
-
 void busy_write_table(struct busy_list *list, size_t max_rows, struct buffer *out) {
     qsort(list->requests, list->n_requests, sizeof(*list->requests), oldest_first);
     buffer_printf(out, "%8s %10s  %-8s  %s\n", "PID", "AGE", "STATE", "REQUEST IN FLIGHT");
@@ -48,11 +44,12 @@ void busy_write_table(struct busy_list *list, size_t max_rows, struct buffer *ou
         size_t n_frames;
         const struct frame *frames = frames_of(list, request, &n_frames);
 
-        buffer_printf(
-            out, "%8u %9s%c  %-8s  %s %s  in %s  %s\n", request->record.pid,
-            amount_of_time(request->age_ns).text, request->is_older ? '+' : ' ', request->state,
-            label_or(list, request, LABEL_METHOD, "CLI"), profile_string(list->profile, request->record.path),
-            n_frames > 0 ? name_of(list, frames) : "?", label_or(list, request, LABEL_REQUEST_ID, ""));
+        buffer_printf(out, "%8u %9s%c  %-8s  %s %s  in %s  %s\n", request->record.pid,
+                      amount_of_time(request->age_ns).text, request->is_older ? '+' : ' ', request->state,
+                      label_or(list, request, LABEL_METHOD, "CLI"),
+                      profile_string(list->profile, request->record.path),
+                      n_frames > 0 ? profile_function_name(list->profile, frames->function) : "?",
+                      label_or(list, request, LABEL_REQUEST_ID, ""));
     }
 }
 
@@ -76,7 +73,7 @@ void busy_write_stacks(struct busy_list *list, struct buffer *out) {
         for (size_t depth = 0; depth < n_frames; depth++) {
             const struct function *function = profile_function(list->profile, frames[depth].function);
 
-            buffer_printf(out, "    %s", name_of(list, &frames[depth]));
+            buffer_printf(out, "    %s", profile_string(list->profile, function->name));
             if (function->file && function->file != function->name)
                 buffer_printf(out, "  %s", profile_string(list->profile, function->file));
             if (frames[depth].line)

@@ -74,8 +74,7 @@ static int write_functions(const struct top_view *view, const struct profile *pr
 
         buffer_printf(out, "%6.1f%% %9s %6.1f%% %9s  %s\n", percent_of(own_ns, all_ns),
                       amount_of_time(own_ns).text, percent_of(total_ns, all_ns),
-                      amount_of_time(total_ns).text,
-                      profile_string(profile, profile_function(profile, rows[i].function)->name));
+                      amount_of_time(total_ns).text, profile_function_name(profile, rows[i].function));
     }
     return 0;
 }

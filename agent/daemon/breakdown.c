@@ -140,9 +140,8 @@ static enum state state_of(const struct profile *profile, const struct sample *s
 
     if (n_frames == 0 || !profile_function_is_wait(profile, leaf->function))
         return STATE_CPU;
-    return streq(profile_string(profile, profile_function(profile, leaf->function)->name), FRAME_BLOCKED)
-               ? STATE_BLOCKED
-               : STATE_RUNNABLE;
+    return streq(profile_function_name(profile, leaf->function), FRAME_BLOCKED) ? STATE_BLOCKED
+                                                                                : STATE_RUNNABLE;
 }
 
 static int add_sample(struct pass *pass, const struct sample *sample) {

@@ -7,9 +7,7 @@
 #include "base/map.h"
 #include "base/text.h"
 
-#define ESCAPED_NUL \
-    "\ufffd"        \
-    "00" /* as in the name of an anonymous class */
+#define ESCAPED_NUL "\uFFFD00" /* as in the name of an anonymous class */
 
 /* The path of a frame that is the file-level code of a script named `entry`, or NULL. */
 static const char *script_of_frame(const struct profile *profile, const struct frame *frame,

@@ -11,6 +11,7 @@
 #include "base/hex.h"
 #include "base/text.h"
 #include "export/http.h"
+#include "profile/memo.h"
 #include "profile/pprof.h"
 #include "pyroscope.pb-c.h"
 
@@ -114,26 +115,21 @@ static int translate_labels(const struct push *push, struct profile *to, const s
 
 static int select_samples(const struct push *push, struct profile *to, const struct profile *from) {
     CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
-    AUTO_FREE int *label_sets =
-        calloc(profile_sizes(from).n_label_sets, sizeof(int)); /* 1 + the ID in `to` */
+    CLEANUP(memo_done) struct memo label_sets = {0};
     size_t n_samples;
     const struct sample *samples = profile_samples(from, &n_samples);
-    int r = label_sets ? profile_copier_new(to, from, &copier) : -ENOMEM;
+    int r = profile_copier_new(to, from, &copier);
 
     for (const struct sample *sample = samples; sample < samples + n_samples && r >= 0; sample++) {
-        int *labels = &label_sets[sample->labels];
+        int labels = memo_get(&label_sets, sample->labels);
 
         if (weight_ns(&sample->weight, push->clock) == 0 || !streq(service_of(from, sample), push->service))
             continue;
-        if (*labels == 0) {
-            r = translate_labels(push, to, from, sample->labels);
-            if (r < 0)
-                return r;
-            *labels = 1 + r;
-        }
-        r = profile_copy_stack(copier, sample->stack);
+        if (labels < 0)
+            labels = memo_set(&label_sets, sample->labels, translate_labels(push, to, from, sample->labels));
+        r = labels < 0 ? labels : profile_copy_stack(copier, sample->stack);
         if (r >= 0)
-            r = profile_add(to, &(struct sample){(uint32_t)r, (uint32_t)*labels - 1, 0, sample->weight});
+            r = profile_add(to, &(struct sample){(uint32_t)r, (uint32_t)labels, 0, sample->weight});
     }
     return r;
 }

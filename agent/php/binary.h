@@ -23,8 +23,9 @@ struct php_binary {
     const struct php_layout *layout;
     struct php_symbols symbols; /* link-time addresses */
     uint64_t code_address; /* the lowest p_vaddr of an executable segment: mm->start_code less the bias */
-    uint64_t
-        data_address; /* a byte of writable data and its place in the file: a mapping of it gives the bias */
+
+    /* A byte of writable data, and its place in the file: a mapping of it gives the bias. */
+    uint64_t data_address;
     uint64_t data_offset;
 };
 

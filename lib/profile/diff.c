@@ -33,7 +33,7 @@ static int compare_changes(const void *left, const void *right, void *context) {
     enum measure measure = *(const enum measure *)context;
     uint64_t a_ns = distance(a->time_ns[measure]), b_ns = distance(b->time_ns[measure]);
 
-    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : strcmp(a->name, b->name);
+    return a_ns != b_ns ? COMPARE(b_ns, a_ns) : strcmp(a->name, b->name);
 }
 
 /* Fills one side of `changes`, which has a row for each name in `names`. */

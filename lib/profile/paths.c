@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/paths.h"
 
+#include "base/macro.h"
 #include "profile/memo.h"
 
 struct builder {
@@ -81,7 +82,7 @@ int path_compare(const struct profile *profile_a, const struct path *a, const st
         if (order != 0)
             return order;
     }
-    return (a->n_functions > b->n_functions) - (a->n_functions < b->n_functions);
+    return COMPARE(a->n_functions, b->n_functions);
 }
 
 static int compare_items(const void *a, const void *b, void *profile) {

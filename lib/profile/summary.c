@@ -150,7 +150,7 @@ static int compare_branches(const void *left, const void *right, void *context) 
     const struct summary *summary = context;
     uint64_t a_ns = weight_ns(&a->weight, summary->clock), b_ns = weight_ns(&b->weight, summary->clock);
 
-    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : (a->paths > b->paths) - (a->paths < b->paths);
+    return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->paths, b->paths);
 }
 
 /* The children that are shown, heaviest first. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/totals.h"
 
+#include "base/macro.h"
 #include "profile/memo.h"
 #include "profile/paths.h"
 
@@ -11,7 +12,7 @@ struct ordering {
 };
 
 static int heavier_first(const struct weight *a, const struct weight *b, enum profile_clock clock) {
-    return (weight_ns(a, clock) < weight_ns(b, clock)) - (weight_ns(a, clock) > weight_ns(b, clock));
+    return COMPARE(weight_ns(b, clock), weight_ns(a, clock));
 }
 
 static int compare_functions(const void *left, const void *right, void *context) {
@@ -30,8 +31,8 @@ int totals_by_function(const struct profile *profile, enum profile_clock clock, 
                        struct function_total **ret, size_t *ret_n) {
     size_t n_functions = profile_sizes(profile).n_functions, n = 0;
     AUTO_FREE struct function_total *rows = calloc(n_functions + 1, sizeof(*rows));
-    AUTO_FREE size_t *last_path =
-        calloc(n_functions + 1, sizeof(*last_path)); /* 1 + the last that counted it */
+    /* By function, 1 + the last path that counted it. */
+    AUTO_FREE size_t *last_path = calloc(n_functions + 1, sizeof(*last_path));
     CLEANUP(paths_done) struct paths paths = {0};
 
     if (!rows || !last_path ||

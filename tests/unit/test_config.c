@@ -1,11 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -13,6 +6,7 @@
 #include "base/file.h"
 #include "base/secret.h"
 #include "base/text.h"
+#include "support/unit.h"
 
 struct peer {
     const char *name;
