@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """`flashlamp check`, and what every command says on a host where it cannot work."""
+import errno
 import json
 import os
 import shutil
 import struct
+import sys
 from pathlib import Path
 
 import pytest
@@ -135,13 +137,25 @@ def test_a_refusal_names_the_cause_and_the_fix(lab, wrapper, cause, fix):
     assert screen.returncode == 1 and cause.rstrip(";") in screen.stdout and fix in screen.stdout
 
 
+def may_open_timers(lab, wrapper):
+    """Asks the kernel, not the program under test: only a patched one heeds the levels above 2."""
+    probe = ("import ctypes, struct\n"
+             "cpu_clock = struct.pack('II56x', 1, 64)\n"
+             "libc = ctypes.CDLL(None, use_errno=True)\n"
+             "fd = libc.syscall(298, cpu_clock, 0, -1, -1, ctypes.c_ulong(0))  # perf_event_open on itself\n"
+             "print(ctypes.get_errno() if fd < 0 else 0)")
+    refusal = int(lab.run([*wrapper, sys.executable, "-c", probe]).stdout)
+    is_paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
+    assert refusal == 0 or (refusal == errno.EACCES and is_paranoid), os.strerror(refusal)
+    return refusal == 0
+
+
 @pytest.mark.parametrize("wrapper", [with_only(CAPABILITIES[:3]), ["prlimit", "--memlock=65536",
                                                                    *with_only(CAPABILITIES)]],
                          ids=["fewest capabilities", "ulimit -l 64"])
 def test_it_works_with_little(lab, wrapper):
+    if not may_open_timers(lab, wrapper):
+        pytest.skip("kernel.perf_event_paranoid asks for CAP_SYS_ADMIN; tests/vm covers both levels")
     process, output = record_workload(lab, wrapper)
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2 and process.returncode != 0:
-        assert "perf_event_paranoid" in process.stderr
-    else:
-        assert process.returncode == 0
-        assert_profiled(Profile(output))
+    assert process.returncode == 0, process.stderr
+    assert_profiled(Profile(output))
