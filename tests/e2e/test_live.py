@@ -48,6 +48,18 @@ def test_dump_shows_each_busy_worker_oldest_first(lab, scene):
     assert "2 of 4 PHP processes busy" in process.stderr
 
 
+@pytest.mark.parametrize("code, age", [("", "more than "), ("$_SERVER['REQUEST_TIME'];", "")],
+                         ids=["start unknown", "start noted"])
+def test_dump_claims_an_age_only_if_php_noted_the_start(lab, code, age):
+    fpm = Fpm(lab, opcache=False)
+    stuck = script(lab, "stuck.php", f"{code} touch('{lab.dir}/reached'); sleep(600);")
+    lab.enter_context(fpm.connect()).send(stuck, "/stuck", headers={"X-Request-Id": "old"})
+    wait_for((lab.dir / "reached").exists, "the request")
+
+    output = lab.run([FLASHLAMP, "dump", "-p", fpm.pid]).stdout
+    assert re.search(rf"^  request old, {age}[\d.]+ m?s old, blocked$", output, re.MULTILINE)
+
+
 def test_top_prints_plain_screens_when_piped(lab, scene):
     output = lab.run([FLASHLAMP, "top", "-p", scene.fpm.pid, "-d", "2"]).stdout
     last = output[output.rindex("4 PHP processes, 2 busy"):]
