@@ -92,12 +92,10 @@ def test_reloads_leave_no_gap_and_bad_settings_change_nothing(lab, site):
     agent.stop()
 
     profiles = [Profile(path) for path in (lab.dir / "out").glob("*.cpu.pb.gz")]
-    assert sum(profile.total(WORK, request_id="across") for profile in profiles) == pytest.approx(
-        600 * MS, rel=0.15
-    )
-    assert {
-        sample.labels["release"] for profile in profiles for sample in profile.select(request_id="after")
-    } == {"b"}
+    across_ns = sum(profile.total(WORK, request_id="across") for profile in profiles)
+    after = [sample for profile in profiles for sample in profile.select(request_id="after")]
+    assert across_ns == pytest.approx(600 * MS, rel=0.15)
+    assert {sample.labels["release"] for sample in after} == {"b"}
 
 
 def test_a_reload_mends_a_wrong_url_and_the_queue_follows(lab, site):
@@ -112,11 +110,8 @@ def test_a_reload_mends_a_wrong_url_and_the_queue_follows(lab, site):
 def test_a_reload_moves_the_listener_unless_the_port_is_taken(lab, site):
     first, second, taken = free_port(), free_port(), Sink(lab).port
     agent = Agent(lab, config=f"[listen]\naddress = 127.0.0.1:{first}")
-    for port, verdict, serving in (taken, "Address already in use", first), (
-        second,
-        "reloaded: sampling",
-        second,
-    ):
+    for port, verdict, serving in [(taken, "Address already in use", first),
+                                   (second, "reloaded: sampling", second)]:
         agent.config.write_text(f"[listen]\naddress = 127.0.0.1:{port}")
         agent.process.send_signal(signal.SIGHUP)
         agent.process.wait_for_log(verdict)
@@ -204,14 +199,11 @@ def test_metrics(lab, site):
     agent.wait_for_destination("collector", lambda metrics: metrics["delivered_windows"] > 0)
     metrics = agent.metrics()
 
-    assert metrics['flashlamp_entry_failed_requests_total{entry="index.php"}'] == 1
-    assert metrics['flashlamp_entry_seconds_total{entry="index.php",state="cpu"}'] == pytest.approx(
-        0.2, rel=0.25
-    )
-    assert metrics['flashlamp_entry_seconds_total{entry="index.php",state="blocked"}'] >= 0.09
-    assert (
-        metrics['flashlamp_component_seconds_total{entry="index.php",component="Shop",clock="wall"}'] >= 0.25
-    )
+    entry = 'entry="index.php"'
+    assert metrics[f'flashlamp_entry_failed_requests_total{{{entry}}}'] == 1
+    assert metrics[f'flashlamp_entry_seconds_total{{{entry},state="cpu"}}'] == pytest.approx(0.2, rel=0.25)
+    assert metrics[f'flashlamp_entry_seconds_total{{{entry},state="blocked"}}'] >= 0.09
+    assert metrics[f'flashlamp_component_seconds_total{{{entry},component="Shop",clock="wall"}}'] >= 0.25
     assert metrics['flashlamp_php_processes{state="supported"}'] == 2
     assert metrics["flashlamp_samples_taken_total"] >= 150
     assert metrics['flashlamp_samples_lost_total{reason="ring_full"}'] == 0

@@ -129,22 +129,13 @@ def test_tls_and_credentials(lab, site):
     secret = lab.write("secret", "hunter2hunter2\n")
     url = f"url = https://127.0.0.1:{sink.port}"
     identity = f"cert_file = {client[0]}\nkey_file = {client[1]}"
-    trust, basic, bearer = (
-        f"ca_file = {ca[0]}",
-        f"username = me\npassword_file = {secret}",
-        f"bearer_token_file = {secret}",
-    )
+    trust = f"ca_file = {ca[0]}"
+    basic, bearer = f"username = me\npassword_file = {secret}", f"bearer_token_file = {secret}"
     sections = {"basic": [url, trust, identity, basic], "bearer": [url, trust, identity, bearer],
                 "distrustful": [url + "/distrustful", identity], "nameless": [url + "/nameless", trust],
                 "echo1": [f"url = {gossip.url}", basic], "echo2": [f"url = {gossip.url}", bearer]}
-    agent = Agent(
-        lab,
-        "--verbose",
-        env={"https_proxy": f"http://127.0.0.1:{free_port()}"},
-        config="\n".join(
-            line for name, lines in sections.items() for line in [f"[pyroscope {name}]", *lines]
-        ),
-    )
+    config = "\n".join(line for name, lines in sections.items() for line in [f"[pyroscope {name}]", *lines])
+    agent = Agent(lab, "--verbose", env={"https_proxy": f"http://127.0.0.1:{free_port()}"}, config=config)
     site.get("one", work=50)
     agent.process.wait_for_log("pyroscope.distrustful: cannot deliver .* certificate")
     agent.process.wait_for_log("pyroscope.nameless: cannot deliver")

@@ -40,21 +40,8 @@ def test_the_spool_outlives_the_agent(lab, site, number):
 
 def test_two_agents_cannot_share_a_spool(lab, site):
     agent = Agent(lab, collector=Sink(lab))
-    second = lab.run(
-        [
-            FLASHLAMP,
-            "agent",
-            "-p",
-            site.fpm.pid,
-            "--config",
-            agent.config,
-            "--state-dir",
-            agent.state_dir,
-            "--collector",
-            Sink(lab).url,
-        ],
-        check=False,
-    )
+    second = lab.run([FLASHLAMP, "agent", "-p", site.fpm.pid, "--config", agent.config,
+                      "--state-dir", agent.state_dir, "--collector", Sink(lab).url], check=False)
     assert second.returncode == 1 and "another agent is using" in second.stderr
 
 
@@ -73,11 +60,12 @@ def test_a_hung_destination_delays_neither_the_others_nor_the_exit(lab, site):
 def test_status_codes(lab, site):
     """One window meets each answer in turn."""
     def scripted(*answers):
-        times, remaining = [], list(answers)
-        sink = Sink(
-            lab, lambda post: times.append(time.monotonic()) or (remaining.pop(0) if remaining else 200)
-        )
-        sink.times = times
+        def answer(post):
+            sink.times.append(time.monotonic())
+            return next(remaining, 200)
+
+        remaining, sink = iter(answers), Sink(lab, answer)
+        sink.times = []
         return sink
 
     sinks = {
@@ -87,22 +75,14 @@ def test_status_codes(lab, site):
         "strict": scripted((400, {}, "not to my taste")),
         "small": scripted(413),
     }
-    agent = ListeningAgent(
-        lab,
-        "--debug-header",
-        "X-Debug",
-        pid=site.fpm.pid,
-        flush_interval_s=300,
-        config="".join(f"[collector {name}]\nurl = {sink.url}\n" for name, sink in sinks.items()),
-    )
+    config = "".join(f"[collector {name}]\nurl = {sink.url}\n" for name, sink in sinks.items())
+    agent = ListeningAgent(lab, "--debug-header", "X-Debug", pid=site.fpm.pid, flush_interval_s=300,
+                           config=config)
     site.flood(50, "ordinary")
     site.get("closes-the-window", {"X-Debug": "1"}, work=20)
-    results = {
-        name: agent.wait_for_destination(
-            f"collector.{name}", lambda m: m["queued_windows"] > m["waiting_windows"]
-        )
-        for name in sinks
-    }
+    results = {name: agent.wait_for_destination(f"collector.{name}",
+                                                lambda m: m["queued_windows"] > m["waiting_windows"])
+               for name in sinks}
 
     for name in "busy", "broken", "locked":
         assert results[name]["delivered_windows"] == 1 and len({post.body for post in sinks[name].posts}) == 1
@@ -111,9 +91,8 @@ def test_status_codes(lab, site):
     assert second - first >= 0.25 and third - second >= 0.5
     assert results["strict"]["dropped_refused"] == len(sinks["strict"].posts) == 1
     assert "HTTP 400: not to my taste; dropping it" in agent.process.stderr
-    assert results["small"]["shed"] == 1 and len(sinks["small"].posts[1].body) < len(
-        sinks["small"].posts[0].body
-    )
+    assert results["small"]["shed"] == 1
+    assert len(sinks["small"].posts[1].body) < len(sinks["small"].posts[0].body)
 
 
 def test_memory_levels_off_through_an_outage_of_100000_requests(lab, site):
