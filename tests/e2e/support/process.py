@@ -26,10 +26,18 @@ def wait_for(condition, what="the condition", timeout_s=TIMEOUT_S, interval_s=0.
     return value
 
 
+ports_given = set()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never the same twice, as the last one may not be in use yet."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in ports_given:
+            ports_given.add(port)
+            return port
 
 
 def connect(address, timeout_s=TIMEOUT_S):
