@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/macro.h"
+
 #define MARK "\xef\xbf\xbd" /* U+FFFD */
 #define MARK_BYTES 3
 
@@ -30,8 +32,24 @@ static size_t character_size(const unsigned char *s, size_t left) {
     return code >= lowest[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
 }
 
+/* The size of the printable ASCII at the start, which is nearly all that we ever see. */
+static size_t plain_size(const char *bytes, size_t size) {
+    const uint64_t ones = UINT64_MAX / 255;
+    size_t n = 0;
+
+    /* A byte below 0x20 or above 0x7e leaves a top bit set. */
+    for (uint64_t word; size - n >= sizeof(word); n += sizeof(word)) {
+        memcpy(&word, bytes + n, sizeof(word));
+        if (((word - 0x20 * ones) | (word + ones) | word) & 0x80 * ones)
+            break;
+    }
+    while (n < size && bytes[n] >= 0x20 && bytes[n] < 0x7f)
+        n++;
+    return n;
+}
+
 bool text_is_valid(const char *bytes, size_t size) {
-    for (size_t i = 0, n; i < size; i += n) {
+    for (size_t i = plain_size(bytes, size), n; i < size; i += n) {
         n = character_size((const unsigned char *)bytes + i, size - i);
         if (n == 0)
             return false;
@@ -42,9 +60,11 @@ bool text_is_valid(const char *bytes, size_t size) {
 size_t text_escape(char *out, size_t out_bytes, const char *bytes, size_t size) {
     static const char hex[] = "0123456789ABCDEF";
     const unsigned char *in = (const unsigned char *)bytes;
-    size_t length = 0;
+    size_t length = plain_size(bytes, MIN(size, out_bytes - 1));
 
-    for (size_t i = 0; i < size;) {
+    if (length > 0)
+        memcpy(out, bytes, length);
+    for (size_t i = length; i < size;) {
         size_t n = character_size(in + i, size - i);
         bool escape = n == 0 || (n == MARK_BYTES && memcmp(in + i, MARK, MARK_BYTES) == 0);
 

@@ -125,6 +125,19 @@ static void text_escapes_what_it_cannot_hold(void **state) {
     assert_string_equal(out, "a");
 }
 
+static void every_byte_is_judged_alike_wherever_it_lies(void **state) {
+    for (size_t at = 0; at < 20; at++)
+        for (unsigned byte = 0; byte < 256; byte++) {
+            char in[] = "~~~~ ~ ~    ~~~~ ~ ~", out[TEXT_ESCAPED_BYTES(sizeof(in))];
+            bool is_printable = byte >= ' ' && byte <= '~';
+
+            in[at] = (char)byte;
+            assert_int_equal(text_is_valid(in, 20), is_printable);
+            assert_int_equal(text_escape(out, sizeof(out), in, 20), is_printable ? 20 : 24);
+            assert_int_equal(text_escape(out, at + 1, in, 20), at);
+        }
+}
+
 /* If escaping can be undone, distinct inputs stay distinct. */
 static void escaped_text_is_valid_and_reversible(void **state) {
     static const char alphabet[] = "\0\nE9\xef\xbf\xbd\xc3\xa9\xf0\x9f\x80";
@@ -264,6 +277,7 @@ int main(void) {
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(numbers_are_parsed_strictly),
         cmocka_unit_test(text_escapes_what_it_cannot_hold),
+        cmocka_unit_test(every_byte_is_judged_alike_wherever_it_lies),
         cmocka_unit_test(escaped_text_is_valid_and_reversible),
         cmocka_unit_test(an_error_can_wrap_itself),
         cmocka_unit_test(files_are_written_whole_and_read_within_a_bound),
