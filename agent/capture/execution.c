@@ -157,10 +157,17 @@ void execution_wait_begin(struct execution *execution, uint32_t stack, uint64_t 
         execution->last_walked_wait = stack;
 }
 
+static int flush_waits(struct execution *execution, struct ledger *ledger, struct wait_sum *sum) {
+    struct weight weight = TAKE_VALUE(sum->weight, (struct weight){0});
+
+    return weight.wall_ns > 0 ? add_sample(execution, ledger, sum->stack, weight) : 0;
+}
+
 static int charge_wait(struct execution *execution, struct ledger *ledger, enum mark kind,
                        uint64_t until_ns) {
     struct wait *wait = &execution->wait;
     struct weight weight = {.wall_ns = until_ns - wait->since_ns, .n_waits = !wait->is_counted};
+    struct wait_sum *sum = kind == MARK_BLOCKED ? &execution->blocked : &execution->runnable;
     uint64_t from_ns = wait->since_ns;
     int stack, r;
 
@@ -173,7 +180,11 @@ static int charge_wait(struct execution *execution, struct ledger *ledger, enum 
         weight.wall_ns;
 
     stack = ledger_stack_with_leaf(ledger, wait->stack, kind);
-    r = stack < 0 ? stack : add_sample(execution, ledger, (uint32_t)stack, weight);
+    if (stack < 0)
+        return stack;
+    r = (uint32_t)stack == sum->stack ? 0 : flush_waits(execution, ledger, sum);
+    sum->stack = (uint32_t)stack;
+    weight_add(&sum->weight, &weight);
     return r < 0 ? r : add_span(execution, ledger, (uint32_t)stack, from_ns, weight);
 }
 
@@ -225,6 +236,10 @@ static int write_record(struct execution *execution, struct ledger *ledger, uint
     int r =
         charge_wait(execution, ledger, execution->wait.is_preempted ? MARK_RUNNABLE : MARK_BLOCKED, now_ns);
 
+    if (r >= 0)
+        r = flush_waits(execution, ledger, &execution->blocked);
+    if (r >= 0)
+        r = flush_waits(execution, ledger, &execution->runnable);
     if (r >= 0)
         r = claim_slot(execution, ledger);
     if (r < 0)

@@ -17,6 +17,13 @@ struct wait {
     bool is_counted;
 };
 
+/* Waits under one stack that are not in the window yet. A request often waits at one place many times over.
+ */
+struct wait_sum {
+    uint32_t stack;
+    struct weight weight;
+};
+
 /* A zeroed execution is over. */
 struct execution {
     uint64_t seen_ns; /* its events' request_ns */
@@ -29,6 +36,8 @@ struct execution {
     uint32_t last_walked_wait;
     bool wants_timeline;
     struct wait wait;
+    struct wait_sum blocked;
+    struct wait_sum runnable;
     struct timeline timeline;
 };
 

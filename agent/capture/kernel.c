@@ -16,7 +16,7 @@
 #define RING_BYTES_PER_CPU (64 * KIB)
 #define MIN_RING_BYTES (4 * MIB)
 #define MAX_RING_BYTES (32 * MIB)
-#define WAKE_FRACTION 8
+#define WAKE_FRACTION 3
 
 struct kernel {
     struct flashlamp_bpf *bpf;

@@ -60,6 +60,8 @@ struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t 
                                            });
 
     names_change_profile(&ledger->names);
+    memset(ledger->known_waits, 0, sizeof(ledger->known_waits));
+    memo_done(&ledger->other_leaf);
     ledger->window = next;
     ledger->opened_ns = now_ns;
     ledger->unix_offset_ns = unix_ns() - monotonic_ns();
@@ -85,6 +87,7 @@ int ledger_init(struct ledger *ledger, const struct capture_options *options, ui
 void ledger_done(struct ledger *ledger) {
     window_freep(&ledger->window);
     names_done(&ledger->names);
+    memo_done(&ledger->other_leaf);
     admission_done(&ledger->admission);
 }
 
@@ -101,11 +104,12 @@ bool ledger_overflows(const struct ledger *ledger) {
     return own_bytes(ledger) >= OVERFLOW_BYTES;
 }
 
-int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size,
-                          enum mark leaf) {
-    size_t depth = (size - sizeof(event->event)) / sizeof(event->frames[0]), n = 0;
+/* `*ret_is_whole` is false if the stack was counted as truncated or unknown. */
+static int name_stack(struct ledger *ledger, const struct stack_event *event, size_t depth, enum mark leaf,
+                      bool *ret_is_whole) {
     struct profile *profile = ledger->window->profile;
-    bool has_unknown = false;
+    bool has_unknown = false, is_truncated = event->event.flags & EVENT_TRUNCATED;
+    size_t n = 0;
 
     if (leaf != MARK_NONE)
         ledger->frames[n++] = (struct frame){leaf};
@@ -120,23 +124,48 @@ int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event
                                            : (struct frame){(uint32_t)function, event->frames[i].line};
     }
 
-    if (event->event.flags & EVENT_TRUNCATED) {
+    if (is_truncated)
         ledger->frames[n++] = (struct frame){MARK_TRUNCATED};
-        ledger->counters[COUNTER_STACKS_TRUNCATED]++;
-    } else if (depth == 0) {
+    else if (depth == 0)
         ledger->frames[n++] = (struct frame){event->event.flags & EVENT_THINNED ? MARK_UNKNOWN : MARK_ENGINE};
-    }
+    ledger->counters[COUNTER_STACKS_TRUNCATED] += is_truncated;
     ledger->counters[COUNTER_STACKS_UNKNOWN] += has_unknown;
+    *ret_is_whole = !is_truncated && !has_unknown;
     return profile_intern_stack(profile, ledger->frames, n);
+}
+
+int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size) {
+    size_t frames_bytes = size - sizeof(event->event), depth = frames_bytes / sizeof(event->frames[0]);
+    enum mark leaf = event->event.flags & EVENT_PREEMPTED ? MARK_RUNNABLE : MARK_BLOCKED;
+    struct known_wait *known;
+    uint64_t digest;
+    bool is_whole;
+    int stack;
+
+    if (event->event.type == EVENT_TICK)
+        return name_stack(ledger, event, depth, MARK_NONE, &is_whole);
+
+    /* No process can aim at another's digest, as the IDs in it are secret. */
+    digest = XXH3_64bits_withSeed(event->frames, frames_bytes, event->event.flags);
+    known = &ledger->known_waits[digest % N_KNOWN_WAITS];
+    if (known->digest == digest)
+        return (int)known->stack;
+
+    stack = name_stack(ledger, event, depth, leaf, &is_whole);
+    if (stack >= 0 && is_whole)
+        *known = (struct known_wait){digest, (uint32_t)stack};
+    return stack;
 }
 
 int ledger_stack_with_leaf(struct ledger *ledger, uint32_t stack, enum mark leaf) {
     size_t n;
     const struct frame *frames = profile_stack(ledger->window->profile, stack, &n);
+    int other = frames[0].function == leaf ? (int)stack : memo_get(&ledger->other_leaf, stack);
 
-    if (frames[0].function == leaf)
-        return (int)stack;
+    if (other >= 0)
+        return other;
     memcpy(ledger->frames, frames, n * sizeof(*frames));
     ledger->frames[0].function = leaf;
-    return profile_intern_stack(ledger->window->profile, ledger->frames, n);
+    return memo_set(&ledger->other_leaf, stack,
+                    profile_intern_stack(ledger->window->profile, ledger->frames, n));
 }

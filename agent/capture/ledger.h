@@ -6,6 +6,9 @@
 #include "capture/admission.h"
 #include "capture/capture.h"
 #include "capture/names.h"
+#include "profile/memo.h"
+
+#define N_KNOWN_WAITS 256
 
 /* The bracketed frames. Every window has them as its first functions, so these are their IDs. */
 enum mark {
@@ -33,6 +36,14 @@ struct ledger {
     size_t in_flight_bytes;     /* timelines of ordinary requests in flight */
     unsigned n_debug_in_flight; /* also those that are back at the usual rate */
     bool has_debug_result;
+
+    /* Requests wait at the same few places over and over. These are stacks of the open window. */
+    struct known_wait {
+        uint64_t digest; /* of the event's frames and its leaf */
+        uint32_t stack;
+    } known_waits[N_KNOWN_WAITS];
+    struct memo other_leaf; /* from [blocked] to [runnable] under the same frames, and back */
+
     struct frame frames[MAX_STACK_DEPTH + 2];
 };
 
@@ -54,8 +65,6 @@ struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t 
 bool ledger_is_full(const struct ledger *ledger);
 bool ledger_overflows(const struct ledger *ledger);
 
-/* These return a stack of the open window. `leaf` goes under the event's frames, or replaces a stack's own.
- */
-int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size,
-                          enum mark leaf);
+/* These return a stack of the open window. A wait's has [blocked] or [runnable] for its leaf. */
+int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size);
 int ledger_stack_with_leaf(struct ledger *ledger, uint32_t stack, enum mark leaf);

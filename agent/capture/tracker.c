@@ -175,7 +175,6 @@ static enum counter take_sample(struct tracker *tracker, struct worker *worker,
                                 const struct stack_event *sample, size_t size) {
     const struct event *event = &sample->event;
     struct ledger *ledger = &tracker->ledger;
-    enum mark leaf = event->flags & EVENT_PREEMPTED ? MARK_RUNNABLE : MARK_BLOCKED;
     int stack;
 
     if (worker && !worker->is_included)
@@ -185,7 +184,7 @@ static enum counter take_sample(struct tracker *tracker, struct worker *worker,
     if (ledger_overflows(ledger))
         return COUNTER_LOST_NO_MEMORY;
 
-    stack = ledger_stack_of_event(ledger, sample, size, event->type == EVENT_TICK ? MARK_NONE : leaf);
+    stack = ledger_stack_of_event(ledger, sample, size);
     if (stack < 0 || (event->type == EVENT_TICK && worker_tick(worker, ledger, event, (uint32_t)stack) < 0))
         return COUNTER_LOST_NO_MEMORY;
 

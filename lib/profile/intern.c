@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+
+#define XXH_INLINE_ALL /* most keys are so short that a call would cost more than the hash */
 #include <xxhash.h>
 
 #include "base/array.h"

@@ -198,6 +198,28 @@ static void test_a_wait_is_cut_at_each_window_and_counted_once(void **state) {
                      second->requests[0].duration_ns);
 }
 
+static void test_waits_that_recur_keep_their_own_stacks_from_window_to_window(void **state) {
+    SCENE(scene);
+
+    begin(&scene, "r", NULL);
+    for (uint64_t turn = 1; turn <= 3; turn++) {
+        CLEANUP(window_freep) struct window *window = NULL;
+
+        tick(&scene, 3 + turn); /* so that each window numbers its stacks differently */
+        for (uint32_t line = 0; line < turn; line++)
+            sample(&scene, EVENT_TICK, 0, 3, line, 1);
+        for (unsigned i = 0; i < 12; i++) {
+            sample(&scene, EVENT_WAIT_BEGIN, i % 4 == 3 ? EVENT_PREEMPTED : 0, i % 3 == 2 ? 2 : 1, 1, 2);
+            wake(&scene, 100, 1);
+        }
+        window = take_window(&scene);
+        assert_int_equal(weight_of(window, "f1", "r").wall_ns, 8 * 101);
+        assert_int_equal(weight_of(window, "f2", "r").n_waits, 4);
+        assert_int_equal(weight_of(window, FRAME_BLOCKED, "r").wall_ns, 9 * 100);
+        assert_int_equal(weight_of(window, FRAME_RUNNABLE, "r").wall_ns, 9 + 3 * 101);
+    }
+}
+
 static void test_lost_events_never_mislabel_a_sample(void **state) {
     CLEANUP(window_freep) struct window *window = NULL;
     SCENE(scene);
@@ -369,6 +391,7 @@ static void test_samples_balance_whichever_allocation_fails(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_wait_is_cut_at_each_window_and_counted_once),
+        cmocka_unit_test(test_waits_that_recur_keep_their_own_stacks_from_window_to_window),
         cmocka_unit_test(test_lost_events_never_mislabel_a_sample),
         cmocka_unit_test(test_a_resync_ends_what_the_kernel_has_forgotten),
         cmocka_unit_test(test_a_thinned_wait_borrows_a_stack_only_if_it_is_short),
