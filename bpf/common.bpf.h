@@ -44,13 +44,14 @@ static __always_inline void count(enum counter counter) {
 }
 
 enum urgency {
-    CAN_WAIT, /* waking the agent costs more than a sample does, so it reads in batches */
+    CAN_WAIT,  /* waking the agent costs more than a sample does, so it reads in batches */
+    FOLLOW_UP, /* small, and never without an event before it that has seen how full the ring is */
     URGENT,
 };
 
 static __always_inline long ring_write(void *event, __u64 size, enum urgency urgency) {
-    if (urgency == CAN_WAIT && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes &&
-        !is_agent_woken) {
+    if (urgency == CAN_WAIT && !is_agent_woken &&
+        bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes) {
         urgency = URGENT;
         is_agent_woken = true;
     }
@@ -88,7 +89,6 @@ static __always_inline struct event event_of(enum event_type type, const struct 
 
 #define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))
 #define target_read_string(to, size, address) bpf_probe_read_user_str(to, size, (const void *)(address))
-#define copy_string(to, size, from) bpf_probe_read_kernel_str(to, size, from)
 #define publish_function(out, size) publish(out, size, (out)->event.flags &EVENT_DEFERRED ? URGENT : CAN_WAIT)
 #define repeat(n, step, context)                  \
     do {                                          \

@@ -22,8 +22,7 @@ static __always_inline void request_end(struct process_state *process, __u64 now
         .status = process->request.status,
     };
 
-    publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
-    process->ends_by_timer = process->ends_by_timer && process->request.phase == PHASE_ENDING;
+    publish(&out, sizeof(out), process->request.is_debug ? URGENT : FOLLOW_UP);
     process->request = (struct request_state){0};
 }
 
@@ -91,6 +90,8 @@ static __always_inline enum sameness compare_request(const struct request_state 
         return DIFFERENT;
     if (request->php_time)
         return request->php_time == glance->php_time ? SAME : DIFFERENT;
+    if (request->time_limit == LIMIT_IN_FORCE)
+        return SAME;
 
     /* The limit for reading input gives way to the limit for the script. */
     if (context == CONTEXT_TIMER && request->phase == PHASE_STARTING && phase == PHASE_RUNNING)
@@ -166,24 +167,45 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
     return 0;
 }
 
+/* With PHP code running. A request that has a limit has armed it, and we looked at it then. */
+static __always_inline void confirm_time_limit(struct process_state *process, const struct glance *glance) {
+    struct request_state *request = &process->request;
+
+    if (request->time_limit != LIMIT_ARMED || !glance->is_started || !engine_has_time_limit(&process->php))
+        return;
+    request->time_limit = LIMIT_IN_FORCE;
+    if (request->phase == PHASE_STARTING) {
+        request->phase = PHASE_RUNNING;
+        request->php_time = glance->php_time;
+    }
+}
+
 /* Brings process->request up to date. Returns the leaf frame, except to the timer, which has no use for it.
  */
 static __always_inline __u64 observe(struct process_state *process, enum context context, __u64 now_ns) {
+    const struct request_state *request = &process->request;
     struct glance glance = {0};
+    __u64 leaf;
 
+    /* Waits can come by the thousand, so they take the timer's word. Ticks always look. */
+    if (context == CONTEXT_SWITCH && request->time_limit == LIMIT_IN_FORCE &&
+        (leaf = engine_leaf(&process->php)))
+        return leaf;
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
 
-    __u64 leaf = context == CONTEXT_TICK || (context == CONTEXT_SWITCH && glance.is_started)
-                     ? engine_leaf(&process->php)
-                     : 0;
+    leaf = context == CONTEXT_TICK || (context == CONTEXT_SWITCH && glance.is_started)
+               ? engine_leaf(&process->php)
+               : 0;
+    if (leaf)
+        confirm_time_limit(process, &glance);
 
     /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
-    if (!leaf || !glance.php_time || glance.php_time != process->request.php_time)
+    if (!leaf || !glance.php_time || glance.php_time != request->php_time)
         request_reconcile(process, &glance, context, now_ns);
 
     /* If nothing will tell us when it ends, this may be our last look at it. */
-    if (context == CONTEXT_TICK && leaf && process->request.seen_ns && !process->ends_by_timer)
+    if (context == CONTEXT_TICK && leaf && request->seen_ns && request->time_limit != LIMIT_IN_FORCE)
         request_read_outcome(process, PHASE_RUNNING);
     return leaf;
 }
@@ -191,6 +213,7 @@ static __always_inline __u64 observe(struct process_state *process, enum context
 SEC("tp_btf/itimer_state")
 int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
     struct task_struct *task = bpf_get_current_task_btf();
+    bool is_arming = value->it_value.tv_sec != 0;
     struct process_state *process;
 
     if (which != ITIMER_PROF || task->pid != task->tgid)
@@ -199,13 +222,21 @@ int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
     process = state_of(task);
     if (!process && adopt(task, 0) == ADOPTED)
         process = state_of(task);
-    if (!process || !is_readable(task, process))
+    if (!process)
         return 0;
 
+    struct request_state *request = &process->request;
+
+    request->held_opcache = 0;
+    if (!is_readable(task, process)) {
+        request->time_limit = LIMIT_NONE;
+        return 0;
+    }
+
+    /* PHP clears only a limit that is in force. */
+    if (!is_arming && request->time_limit == LIMIT_ARMED)
+        request->time_limit = LIMIT_IN_FORCE;
     observe(process, CONTEXT_TIMER, bpf_ktime_get_ns());
-    if (process->request.phase == PHASE_RUNNING)
-        process->ends_by_timer = value->it_value.tv_sec != 0;
-    else if (process->request.phase == PHASE_ENDING)
-        process->ends_by_timer = true;
+    request->time_limit = is_arming && request->seen_ns ? LIMIT_ARMED : LIMIT_NONE;
     return 0;
 }

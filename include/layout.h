@@ -12,6 +12,7 @@ struct php_layout {
     __u16 eg_vm_stack_end;
     __u16 eg_vm_stack;
     __u16 eg_current_execute_data;
+    __u16 eg_timeout_seconds;
     __u16 eg_flags;
     __u16 eg_active;
 
@@ -41,7 +42,7 @@ struct php_layout {
     /* The values of ZEND_FRAMELESS_ICALL_0 and _3; both 0 before 8.4. */
     __u16 first_frameless_opcode;
     __u16 last_frameless_opcode;
-    __u16 reserved[3];
+    __u16 reserved[2];
 
     /* The values of ZEND_ACC_* in fn_flags. */
     __u32 acc_closure;
@@ -63,6 +64,8 @@ struct php_symbols {
 #define ZEND_EX_OPLINE 0
 #define ZEND_EX_FUNC 24
 #define ZEND_EX_THIS 32
+#define ZEND_EX_CALL_INFO 40
+#define ZEND_EX_IS_FILE 0x10000 /* ZEND_CALL_CODE, in the call info */
 #define ZEND_EX_PREV 48
 #define ZEND_FUNC_TYPE 0
 #define ZEND_FUNC_FLAGS 4

@@ -73,16 +73,24 @@ struct opcache {
     __u64 id; /* the same in every process that shares it */
 };
 
+/* PHP arms its time limit with a system call, and if it has one at the end, clears it with another. */
+enum time_limit {
+    LIMIT_NONE,
+    LIMIT_ARMED,    /* it may be the one for reading input, which PHP abandons if the script has none */
+    LIMIT_IN_FORCE, /* so this request cannot end unnoticed */
+};
+
 struct request_state {
     __u64 seen_ns; /* 0 outside a request */
     __u64 php_time;
     __u64 fingerprint;
     __u64 peak_memory_bytes;
+    __u64 held_opcache; /* 1 + its count of restarts, once that cannot change before the end; else 0 */
     __u32 status;
     __u8 phase;
+    __u8 time_limit;
     __u8 is_debug;
     __u8 has_outcome; /* the status and peak are final */
-    __u8 reserved;
 };
 
 /* 2^doublings ticks in a row, of which one is walked. */
@@ -113,10 +121,9 @@ struct process_state {
     __u32 n_opcache_searches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
-    __u8 ends_by_timer;   /* PHP will clear a time limit at the end of the request, as it did last time */
-    __u8 reserved[5];
+    __u8 reserved[6];
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
 _Static_assert(sizeof(struct interpreter) == 128, "no hidden padding");
-_Static_assert(sizeof(struct process_state) == 280, "no hidden padding");
+_Static_assert(sizeof(struct process_state) == 288, "no hidden padding");

@@ -44,14 +44,6 @@ static long target_read_string(void *to, size_t size, uint64_t address) {
     return (long)size;
 }
 
-static long copy_string(char *to, size_t size, const char *from) {
-    size_t length = strnlen(from, size - 1);
-
-    memcpy(to, from, length);
-    to[length] = '\0';
-    return (long)length + 1;
-}
-
 static long publish_function(const struct function_event *event, size_t size) {
     /* What we cannot read from here, nobody can. */
     return event->event.flags & EVENT_DEFERRED ? -EFAULT
@@ -111,7 +103,7 @@ static void enter(const struct reader *reader, const struct memory *memory, stru
     current.sink = sink;
 }
 
-int reader_walk(struct reader *reader, const struct memory *memory, const struct process_state *process,
+int reader_walk(struct reader *reader, const struct memory *memory, struct process_state *process,
                 const struct event *stamp, uint64_t leaf, struct sink sink) {
     struct walk *walk = &reader->walk;
 

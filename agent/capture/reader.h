@@ -36,7 +36,7 @@ void reader_free(struct reader *reader);
 DEFINE_CLEANUP(struct reader *, reader_free)
 
 /* Sends the stack under `leaf` as an event like `stamp`, after the names in it that are new. */
-int reader_walk(struct reader *reader, const struct memory *memory, const struct process_state *process,
+int reader_walk(struct reader *reader, const struct memory *memory, struct process_state *process,
                 const struct event *stamp, uint64_t leaf, struct sink sink);
 
 /* Sets process->server, if PHP has got that far. The read also maps the page for the kernel programs. */

@@ -39,6 +39,15 @@ INLINE __u64 engine_leaf(const struct interpreter *php) {
     return read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
 }
 
+/* False from the executor's shutdown until the next request starts. */
+INLINE bool engine_is_active(const struct interpreter *php) {
+    return read_u8(php->symbols.executor_globals + php->layout.eg_active) != 0;
+}
+
+INLINE bool engine_has_time_limit(const struct interpreter *php) {
+    return read_u64(php->symbols.executor_globals + php->layout.eg_timeout_seconds) != 0;
+}
+
 INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {
     __u64 word =
         read_u64(php->symbols.executor_globals + php->layout.eg_active); /* flags follows it closely */

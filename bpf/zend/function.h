@@ -42,7 +42,8 @@ INLINE __u64 opcache_restarts(const struct opcache *opcache) {
 
 /* Call before each walk. `stamp` gives the events their process and time. */
 INLINE void namer_begin(struct namer *namer, const struct process_state *process, const struct event *stamp) {
-    __u64 restarts = opcache_restarts(&process->opcache);
+    __u64 held = process->request.held_opcache;
+    __u64 restarts = held ? held - 1 : opcache_restarts(&process->opcache);
 
     namer->n_deferrals = 0;
     namer->layout = process->php.layout;

@@ -101,17 +101,31 @@ INLINE int head_find(struct head *head, const struct process_state *process) {
     return 0;
 }
 
+/* Copies a short string that has been read already. False if it has a NUL inside. */
+INLINE bool copy_short_string(char *to, const char *from, __u64 length) {
+    __u64 nuls = 0;
+
+    for (__u64 i = 0; i < EXCERPT_SLACK_BYTES && i < length; i += 8) {
+        __u64 word = U64_AT(to, i) = U64_AT(from, i);
+
+        nuls |= first_bytes((word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL, length - i);
+    }
+    to[at_most(length, EXCERPT_SLACK_BYTES)] = '\0';
+    return nuls == 0;
+}
+
 static long head_copy_step(__u32 field, struct head **context) {
     struct head *head = *context;
     __u64 index = at_most(field, N_FIELDS - 1), address = head->values[index];
     char *text = head->out.text + at_most(head->text_bytes, MAX_HEAD_BYTES);
-    __u64 max_bytes = at_most(settings.fields[index].max_bytes, MAX_FIELD_BYTES),
-          bytes = head->value_bytes[index];
-    const char *copy = bytes > 0 ? excerpt_at(&head->strings, address, bytes) : NULL;
+    __u64 max_bytes = at_most(settings.fields[index].max_bytes, MAX_FIELD_BYTES);
+    __u64 bytes = head->value_bytes[index];
+    bool is_short = bytes > 0 && bytes <= EXCERPT_SLACK_BYTES && bytes <= max_bytes;
+    const char *copy = is_short ? excerpt_at(&head->strings, address, bytes) : NULL;
     long size = 0;
 
-    if (copy)
-        size = copy_string(text, bytes < max_bytes ? at_most(bytes, MAX_FIELD_BYTES) : max_bytes, copy);
+    if (copy && copy_short_string(text, copy, bytes - 1))
+        size = (long)bytes;
     else if (address)
         size = target_read_string(text, max_bytes, address);
     if (size <= 0) {

@@ -7,12 +7,11 @@
  *   settings                               a struct kernel_settings
  *   target_read(to, size, address)         0, or negative with `to` zeroed
  *   target_read_string(to, size, address)  the length with its NUL, or negative
- *   copy_string(to, size, from)            the same, from our own memory
  *   repeat(n, step, context)               calls step(i, &context) until that returns non-zero
- *   SUBPROGRAM                             marks a function that the verifier checks once, by itself; it then
- *                                          insists that pointer arguments may be NULL. Calls nest at most
- * eight deep FORGET(variable)                       keeps the compiler from dropping a bound that the
- * verifier needs
+ *   FORGET(variable)                       keeps the compiler from dropping a bound that the verifier needs
+ *   SUBPROGRAM                             marks a function that the verifier checks once, by itself
+ *
+ * The verifier insists that a subprogram's pointers may be NULL, and that calls nest at most eight deep.
  */
 
 #include <stdbool.h>

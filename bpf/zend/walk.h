@@ -11,13 +11,17 @@
 
 /* Hidden frames take a step and give nothing. */
 #define MAX_WALK_STEPS (3 * MAX_STACK_DEPTH)
+#define MAX_RUN_FRAMES 40
 
 struct walk {
     __u64 next; /* the zend_execute_data to visit */
     __u64 previous;
+    __u64 last_link;       /* the frame that led to `next` */
     __u64 register_opline; /* of the leaf, which is ahead of the one saved in its frame; else 0 */
     __u64 flf_functions;
     __u64 checkpoint; /* for Brent's cycle detection */
+    __u32 n_jumps;
+    __u32 has_cached_file;
     __u64 n_frames;
     __u64 last_id; /* of namer.out.origin, or FUNCTION_ID_UNKNOWN */
 
@@ -77,12 +81,35 @@ INLINE void walk_push_frameless(struct walk *walk, __u32 index) {
         walk_push(walk, function_identify(&walk->namer), 0);
 }
 
-INLINE __u64 call_site_key(const struct walk *walk, __u64 function, __u64 opline) {
-    return mix(mix(walk->namer.shared_salt, function), opline);
+/* A file's function is copied to the heap at each include. But its frame says that it is a file's, and has an
+ * opline of its own from the start, so an opline in opcache tells which file it is. */
+#define ANY_FILE 2
+
+/* What a frame is cached under, beside its opline; 0 if its function has to be read. */
+INLINE __u64 walk_site_of(const struct walk *walk, const void *frame) {
+    __u64 function = U64_AT(frame, ZEND_EX_FUNC);
+
+    if (function && U32_AT(frame, ZEND_EX_CALL_INFO) & ZEND_EX_IS_FILE)
+        return is_shared(&walk->namer, U64_AT(frame, ZEND_EX_OPLINE)) ? ANY_FILE : 0;
+    return is_shared(&walk->namer, function) ? function : 0;
+}
+
+INLINE __u64 call_site_key(const struct walk *walk, __u64 site, __u64 opline) {
+    return mix(walk->namer.shared_salt + site * 0x2545f4914f6cdd1dULL, opline);
+}
+
+/* The frame's ID, or FUNCTION_ID_UNKNOWN. */
+INLINE __u64 walk_cached(struct walk *walk, const void *frame, __u32 *ret_line) {
+    __u64 site = walk_site_of(walk, frame);
+    __u64 id = site ? cache_get(call_site_key(walk, site, U64_AT(frame, ZEND_EX_OPLINE)), ret_line) : 0;
+
+    if (site == ANY_FILE && id)
+        walk->has_cached_file = true;
+    return id;
 }
 
 /* The slow way, for a frame that the cache does not know. */
-SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_opline) {
+SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_opline, __u64 site) {
     if (!walk)
         return STEP_DONE;
 
@@ -110,13 +137,13 @@ SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_op
     if (!opline_is_inside(origin, opline))
         return walk_push(walk, id, 0);
 
-    /* Closures and files are copied to the heap, but their instructions stay in opcache. Those are cached
-     * under the function's ID in place of its address. */
-    bool is_cacheable = id && !use_register && namer->is_immutable && is_shared(namer, opline);
-    __u64 key = call_site_key(walk, is_shared(namer, function) ? function : id, opline);
+    /* A closure is copied to the heap, but its instructions stay in opcache. They are cached under its ID. */
+    bool is_cacheable = id && !use_register && namer->is_immutable && is_shared(namer, opline) &&
+                        (site != ANY_FILE || origin->kind == FUNCTION_FILE);
+    __u64 key = call_site_key(walk, site ? site : id, opline);
     __u32 line;
 
-    if (is_cacheable && !is_shared(namer, function) && cache_get(key, &line) == id)
+    if (is_cacheable && !site && cache_get(key, &line) == id)
         return walk_push(walk, id, line);
     if (target_read(op, sizeof(op), opline) < 0)
         return walk_push(walk, id, 0);
@@ -161,38 +188,57 @@ SUBPROGRAM int walk_expand_placeholder(struct walk *walk, __u64 generator) {
     return walk->generator ? walk_give_up(walk) : STEP_AGAIN;
 }
 
-INLINE bool walk_is_cycling(struct walk *walk, __u32 step) {
+/* Callers lie below their callees, so every cycle has a jump upwards. Brent's method looks at those alone. */
+INLINE bool walk_is_cycling(struct walk *walk) {
+    __u32 n = walk->n_jumps;
+
+    if (walk->next < walk->last_link)
+        return false;
     if (walk->next == walk->checkpoint)
         return true;
-    if ((step & (step + 1)) == 0)
+    if ((n & (n + 1)) == 0)
         walk->checkpoint = walk->next;
+    walk->n_jumps = n + 1;
     return false;
 }
 
-static long walk_step(__u32 index, struct walk **context) {
-    struct walk *walk = *context;
-    bool is_delegator = walk->n_delegators > 0;
-    __u64 address = is_delegator ? walk->delegators[--walk->n_delegators % MAX_STACK_DEPTH] : walk->next;
+/* The quick way: takes frames for as long as they lie below each other in the excerpt, and are cached. */
+SUBPROGRAM int walk_known_frames(struct walk *walk) {
+    if (!walk)
+        return 0;
 
-    if (!is_delegator && !address)
-        return STEP_DONE;
-    if (!is_delegator && walk_is_cycling(walk, index)) {
-        walk->n_frames = 0;
-        return walk_give_up(walk);
+    /* The last link is a frame of the excerpt, so all of any frame below it is there too. */
+    __u64 start = walk->frames.start, offset = walk->next - start;
+    __u64 last = at_most(walk->last_link - start, EXCERPT_BYTES), n = walk->n_frames;
+
+    if (n > MAX_STACK_DEPTH - MAX_RUN_FRAMES)
+        return 0;
+
+    struct event_frame *out = walk->out.frames + n;
+    __u32 i, line;
+
+    for (i = 0; i < MAX_RUN_FRAMES && offset < last && offset % 8 == 0; i++) {
+        const void *frame = (const char *)walk->frames.words + offset;
+        __u64 id = walk_cached(walk, frame, &line);
+
+        if (!id)
+            break;
+        out[i] = (struct event_frame){id, line};
+        last = offset;
+        offset = U64_AT(frame, ZEND_EX_PREV) - start;
     }
+    if (i > 0) {
+        walk->next = start + offset;
+        walk->previous = walk->last_link = start + last;
+        walk->n_frames = n + i;
+    }
+    return 0;
+}
 
-    const void *frame = walk_load_frame(walk, address);
-
-    if (!frame || index == MAX_WALK_STEPS - 1)
-        return walk_give_up(walk);
-
+/* One frame of any kind. */
+INLINE enum step walk_frame(struct walk *walk, __u64 address, const void *frame, bool is_delegator) {
     __u64 function = U64_AT(frame, ZEND_EX_FUNC), opline = U64_AT(frame, ZEND_EX_OPLINE), id;
     __u32 line;
-
-    if (!is_delegator)
-        walk->next = U64_AT(frame, ZEND_EX_PREV);
-    if (index > 0)
-        walk->register_opline = 0;
 
     if (!function) {
         __u64 object = U64_AT(frame, ZEND_EX_THIS);
@@ -205,14 +251,42 @@ static long walk_step(__u32 index, struct walk **context) {
     }
     walk->previous = address;
 
-    if (!walk->register_opline && is_shared(&walk->namer, function) &&
-        (id = cache_get(call_site_key(walk, function, opline), &line)))
+    if (!walk->register_opline && (id = walk_cached(walk, frame, &line)))
         return walk_push(walk, id, line);
-    return walk_read_frame(walk, function, opline) ? STEP_DONE : STEP_AGAIN;
+    return walk_read_frame(walk, function, opline, walk_site_of(walk, frame)) ? STEP_DONE : STEP_AGAIN;
+}
+
+static long walk_step(__u32 index, struct walk **context) {
+    struct walk *walk = *context;
+    bool is_delegator = walk->n_delegators > 0;
+    __u64 address = is_delegator ? walk->delegators[--walk->n_delegators % MAX_STACK_DEPTH] : walk->next;
+
+    if (!is_delegator && walk_is_cycling(walk)) {
+        walk->n_frames = 0;
+        return walk_give_up(walk);
+    }
+
+    const void *frame = walk_load_frame(walk, address);
+
+    if (!frame || index == MAX_WALK_STEPS - 1)
+        return walk_give_up(walk);
+    if (!is_delegator) {
+        walk->last_link = address;
+        walk->next = U64_AT(frame, ZEND_EX_PREV);
+    }
+    if (walk_frame(walk, address, frame, is_delegator) == STEP_DONE)
+        return STEP_DONE;
+
+    walk->register_opline = 0;
+    if (walk->n_delegators > 0)
+        return STEP_AGAIN;
+    if (walk->next && !is_delegator)
+        walk_known_frames(walk);
+    return walk->next ? STEP_AGAIN : STEP_DONE;
 }
 
 /* Fills walk->out, whose header the caller has set, and returns its size. */
-SUBPROGRAM __u64 walk_stack(struct walk *walk, const struct process_state *process, __u64 leaf,
+SUBPROGRAM __u64 walk_stack(struct walk *walk, struct process_state *process, __u64 leaf,
                             __u64 register_opline) {
     if (!walk || !process)
         return 0;
@@ -224,9 +298,15 @@ SUBPROGRAM __u64 walk_stack(struct walk *walk, const struct process_state *proce
         walk->next = leaf;
         walk->register_opline = register_opline;
         walk->flf_functions = process->php.symbols.flf_functions;
-        walk->previous = walk->checkpoint = walk->last_id = walk->n_delegators = walk->frames.size = 0;
+        walk->previous = walk->last_link = walk->checkpoint = walk->last_id = 0;
+        walk->n_delegators = walk->frames.size = walk->n_jumps = walk->has_cached_file = 0;
         namer_begin(&walk->namer, process, &walk->out.event);
         repeat(MAX_WALK_STEPS, walk_step, walk);
+
+        /* A request that has had a file from opcache holds a lock to its end, and a restart waits for that.
+         */
+        if (walk->has_cached_file && process->request.time_limit == LIMIT_IN_FORCE)
+            process->request.held_opcache = walk->namer.out.opcache_restarts + 1;
     }
     return sizeof(struct event) + walk->n_frames * sizeof(struct event_frame);
 }

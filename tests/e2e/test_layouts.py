@@ -60,6 +60,7 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
 
     assert number(executor + at["eg_active"], 1) == 1
     assert number(executor + at["eg_flags"], 1) & 1
+    assert number(executor + at["eg_timeout_seconds"]) == 4321
     assert number(number(executor + at["eg_vm_stack"]) + 8) == number(executor + at["eg_vm_stack_end"])
     assert number(sapi + at["sg_http_response_code"], 4) == 418
     assert number(sapi + at["sg_sapi_started"], 1) == 1

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Which request a sample belongs to, whatever PHP's settings hide."""
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -77,6 +78,31 @@ def test_nothing_carries_over_to_a_request_with_no_id(lab, php, limits):
     assert len(generated) == 10 and all(map(GENERATED.fullmatch, generated))
 
 
+@pytest.mark.parametrize("opcache", [False, True], ids=["no_opcache", "opcache"])
+def test_waits_keep_their_request_as_the_limits_change_from_one_to_the_next(lab, php, opcache):
+    """Every kind of limit follows every other, with no pause and hardly a tick to show where one ends."""
+    if not php.fpm:
+        pytest.skip(f"this build of {php} has no FPM, which alone takes settings from a request")
+    kinds = {**LIMITS, "script_limit_only": {"max_execution_time": 30, "max_input_time": -1},
+             "lifted": LIMITS["time_limit"]}
+    order = [kind for pair in itertools.product(kinds, repeat=2) for kind in pair]
+    server = Fpm(lab, php, opcache=opcache)
+    record = Record(lab, "-r", "1", "--clock", "wall", pid=server.pid)
+    paths = [script(lab, f"r{i}.php", f"""
+        function work_r{i}() {{ usleep(1000); }}
+        work_r{i}(); {"set_time_limit(0);" * (kind == "lifted")} work_r{i}();""")
+             for i, kind in enumerate(order)]
+    with server.connect() as connection:
+        for i, kind in enumerate(order):
+            settings = "\n".join(f"{key}={value}" for key, value in kinds[kind].items())
+            connection.send(paths[i], headers={"X-Request-Id": f"r{i}"}, params={"PHP_VALUE": settings})
+        for _ in order:
+            connection.receive()
+
+    profile = record.profile()
+    assert [ids_of(profile, f"work_r{i}") for i in range(len(order))] == [{f"r{i}"} for i in range(len(order))]
+
+
 @pytest.mark.parametrize("limits", LIMITS)
 def test_the_id_lasts_through_every_way_of_ending(lab, php, limits):
     endings = {
@@ -137,6 +163,19 @@ def test_labels_describe_the_request_and_hold_no_secret(lab, php):
         "request_id": "r", "entry": "api.php", "endpoint": "/api.php?action=query", "method": "POST",
         "vhost": "wiki.example.org", **({"pool": "www"} if php.fpm else {})}.items()
     assert not any("hunter2" in text for text in profile.strings)
+
+
+def test_a_nul_ends_a_field_and_shifts_no_other(lab, php):
+    server = serve(lab, php)
+    record = Record(lab, "-r", "999", pid=server.pid)
+    ids = ["x" * size for size in (1, 7, 8, 9, 62, 63, 64, 65)]
+    for request_id in ids:
+        server.request(busy_script(lab, "a"), headers={"X-Request-Id": request_id})
+        server.request(busy_script(lab, "a"), headers={"X-Request-Id": f"y{request_id}\0\0\0\0evil"})
+
+    profile = record.profile()
+    assert ids_of(profile, "work_a") == {*ids, *(f"y{request_id}" for request_id in ids)}
+    assert profile.label_values("vhost") == {"localhost"}
 
 
 def test_a_cli_run_is_one_request_with_its_start_up_and_its_forks(lab, php):

@@ -130,11 +130,12 @@ static void test_nothing_is_believed_of_a_process_that_is_not_verified(void **st
     assert_int_equal(scene->php->n_reads, 0);
 }
 
-static void test_a_cycle_of_any_length_gives_no_stack(void **state) {
-    struct scene *scene = *state;
+static void assert_cycles_give_no_stack(struct scene *scene, bool shared) {
     struct fake_php *php = scene->php;
     uint64_t function = fake_function(php, NULL, "f", "/a.php");
 
+    if (shared)
+        fake_share(php);
     for (unsigned length = 1; length <= 400; length += 1 + length / 2) {
         uint64_t first = call(php, function, 11, 0), last = first;
 
@@ -143,6 +144,11 @@ static void test_a_cycle_of_any_length_gives_no_stack(void **state) {
         fake_set(php, first + ZEND_EX_PREV, last, 8);
         assert_string_equal(walk(scene, call_new(php, "leaf", last)), "?");
     }
+}
+
+static void test_a_cycle_of_any_length_gives_no_stack(void **state) {
+    assert_cycles_give_no_stack(*state, false);
+    assert_cycles_give_no_stack(*state, true);
 }
 
 static void test_an_endless_chain_of_hidden_frames_ends(void **state) {
@@ -158,6 +164,7 @@ static void test_a_deep_stack_keeps_its_leaf(void **state) {
     struct scene *scene = *state;
     uint64_t function = fake_function(scene->php, NULL, "f", "/a.php"), frame = 0;
 
+    fake_share(scene->php);
     for (int i = 0; i < MAX_STACK_DEPTH; i++)
         frame = call(scene->php, function, 11, frame);
     assert_true(has_suffix(walk(scene, frame), "f:11"));
@@ -289,6 +296,62 @@ static void test_opcache_is_trusted_until_it_restarts(void **state) {
     assert_string_equal(walk(scene, leaf), "c:12 c:11");
 }
 
+/* As an include does: a private copy of the file's function, and a frame that is marked as a file's. */
+static uint64_t include(struct fake_php *php, uint64_t file, uint64_t copy, uint64_t caller) {
+    uint64_t frame = fake_frame(php, copy, fake_opline(php, file, 11), caller);
+
+    for (uint64_t i = 0; i < FAKE_FUNCTION_BYTES; i += 8)
+        fake_set(php, copy + i, fake_get(php, file + i), 8);
+    fake_set(php, frame + ZEND_EX_CALL_INFO, ZEND_EX_IS_FILE, 4);
+    return frame;
+}
+
+static void test_a_file_is_known_by_its_opline_wherever_its_function_is_copied(void **state) {
+    struct scene *scene = *state;
+    struct fake_php *php = scene->php;
+    uint64_t a = fake_function(php, NULL, NULL, "/a.php"), b = fake_function(php, NULL, NULL, "/b.php");
+    uint64_t builtin = fake_function(php, NULL, "sleep", NULL), here, there, frame;
+
+    fake_share(php);
+    here = fake_allocate(php, FAKE_FUNCTION_BYTES);
+    there = fake_allocate(php, FAKE_FUNCTION_BYTES);
+    assert_string_equal(walk(scene, include(php, a, here, 0)), "/a.php:11");
+    assert_string_equal(walk(scene, include(php, b, here, 0)), "/b.php:11");
+    assert_string_equal(walk(scene, include(php, a, there, 0)), "/a.php:11");
+    assert_int_equal(php->n_reads, 2); /* the restarts, and the frame */
+
+    /* A built-in's frame keeps the opline of whatever lay there before. */
+    frame = fake_frame(php, builtin, fake_opline(php, a, 11), 0);
+    assert_string_equal(walk(scene, frame), "sleep");
+}
+
+static void test_restarts_are_counted_once_in_a_request_that_holds_opcache(void **state) {
+    struct scene *scene = *state;
+    struct fake_php *php = scene->php;
+    uint64_t file = fake_function(php, NULL, NULL, "/a.php"), f = fake_function(php, NULL, "f", "/a.php");
+    uint64_t restarts = fake_share(php), preloaded = call(php, f, 12, 0);
+    uint64_t leaf = call(php, f, 12, include(php, file, fake_allocate(php, FAKE_FUNCTION_BYTES), 0));
+
+    /* With no time limit we could miss its end, and preloaded code takes no lock. */
+    for (int i = 0; i < 3; i++)
+        walk(scene, leaf);
+    assert_int_equal(php->n_reads, 2);
+    php->process.request.time_limit = LIMIT_IN_FORCE;
+    for (int i = 0; i < 3; i++)
+        walk(scene, preloaded);
+    assert_int_equal(php->n_reads, 2);
+
+    walk(scene, leaf);
+    assert_string_equal(walk(scene, leaf), "f:12 /a.php:11");
+    assert_int_equal(php->n_reads, 1);
+
+    php->process.request = (struct request_state){.time_limit = LIMIT_IN_FORCE};
+    rename_in_place(php, f, 'g');
+    fake_set(php, restarts, 1, 8);
+    assert_string_equal(walk(scene, leaf), "g:12 /a.php:11");
+    assert_string_equal(walk(scene, leaf), "g:12 /a.php:11");
+}
+
 static void test_a_frame_that_looks_unchanged_may_have_another_caller(void **state) {
     struct scene *scene = *state;
     struct fake_php *php = scene->php;
@@ -376,6 +439,8 @@ int main(void) {
         TEST(test_any_one_read_may_fail_and_no_name_is_wrong_then_or_after),
         TEST(test_private_memory_is_read_anew_every_time),
         TEST(test_opcache_is_trusted_until_it_restarts),
+        TEST(test_a_file_is_known_by_its_opline_wherever_its_function_is_copied),
+        TEST(test_restarts_are_counted_once_in_a_request_that_holds_opcache),
         TEST(test_a_frame_that_looks_unchanged_may_have_another_caller),
         TEST(test_a_placeholder_stands_for_the_delegating_generators),
         TEST(test_long_names_are_cut_and_stay_distinct),

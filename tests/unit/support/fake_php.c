@@ -81,7 +81,7 @@ uint64_t fake_string(struct fake_php *php, const char *text) {
 
 uint64_t fake_function(struct fake_php *php, const char *class, const char *name, const char *file) {
     const struct php_layout *layout = &php->process.php.layout;
-    uint64_t function = fake_allocate(php, 256), opcodes, scope;
+    uint64_t function = fake_allocate(php, FAKE_FUNCTION_BYTES), opcodes, scope;
 
     fake_set(php, function + ZEND_FUNC_TYPE, file ? ZEND_FUNC_TYPE_USER : ZEND_FUNC_TYPE_INTERNAL, 1);
     if (name)

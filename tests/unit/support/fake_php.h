@@ -8,6 +8,7 @@
 #include "capture/reader.h"
 
 #define FAKE_PAGE_BYTES 4096
+#define FAKE_FUNCTION_BYTES 256
 #define FAKE_PAGES 256
 #define FAKE_BASE UINT64_C(0x7f0000000000)
 
