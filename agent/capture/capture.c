@@ -170,7 +170,7 @@ static void do_chores(struct capture *capture) {
     }
     if (TAKE_VALUE(capture->needs_scan, false))
         discovery_scan(capture->discovery);
-    if (tracker_expire_debug(capture->tracker, monotonic_ns()) > 0)
+    if (capture->n_debugged > 0 && tracker_expire_debug(capture->tracker, monotonic_ns()) > 0)
         schedule_chores(capture, DEBUG_CHECK_NS);
 }
 
@@ -265,6 +265,7 @@ static int configure(struct capture *capture, const struct capture_options *opti
         log_warning("cannot time the BPF programs: %s; that needs CAP_SYS_ADMIN", strerror(-r));
 
     memcpy(settings->fields, wanted.fields, sizeof(settings->fields));
+    kernel_set_batching(capture->kernel, !options->debug.header);
     ticker_set_period(capture->ticker, NS_PER_SEC / options->rate_hz);
     tracker_reconfigure(capture->tracker, options);
     if (new_fast_ticker)

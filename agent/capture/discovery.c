@@ -6,10 +6,10 @@
 #include <sys/pidfd.h>
 #include <xxhash.h>
 
-#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "capture/tape.h"
 #include "host/proc.h"
 #include "php/finder.h"
 
@@ -67,31 +67,19 @@ static void report_once(struct discovery *discovery, const struct php_process *f
                     binary->version[0] ? binary->version : "of unknown version", binary->reason);
 }
 
-/* Events held back until we know that the process stood still while we read it. */
-static int hold_event(void *context, const struct event *event, size_t size) {
-    static const uint64_t padding;
-
-    buffer_add(context, &size, sizeof(size));
-    buffer_add(context, event, size);
-    return buffer_add(context, &padding, -size % sizeof(padding));
-}
-
 static void release_events(const struct discovery *discovery, const struct buffer *held, bool names_only) {
-    for (size_t at = 0, size; held->error == 0 && at < held->size;
-         at += sizeof(size) + roundup(size, sizeof(size))) {
-        const struct event *event = (const void *)(held->data + at + sizeof(size));
+    const struct event *event;
 
-        memcpy(&size, held->data + at, sizeof(size));
+    for (size_t at = 0, size; (event = tape_next(held, &at, &size));)
         if (!names_only || event->type == EVENT_FUNCTION)
             discovery->sink.take(discovery->sink.context, event, size);
-    }
 }
 
 /* A sleeping process causes no event, so its request and stack are read from here. -EAGAIN if it stirred. */
 static int try_attach(struct discovery *discovery, const struct candidate *candidate, bool may_read) {
     const struct php_process *found = &candidate->found;
     pid_t pid = candidate->pid;
-    CLEANUP(buffer_done) struct buffer held = {0};
+    CLEANUP(buffer_done) struct buffer held = {0}; /* until we know that it stood still meanwhile */
     struct process_state process = {.pid = (__u32)pid,
                                     .is_announced = true,
                                     .run_ns = candidate->exec_ns ? candidate->exec_ns : monotonic_ns()};
@@ -117,14 +105,14 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
     announcement.uid = before.uid;
     announcement.is_supported = process.php.is_supported;
     memcpy(announcement.version, process.php.version, sizeof(announcement.version));
-    hold_event(&held, &announcement.event, sizeof(announcement));
+    tape_add(&held, &announcement.event, sizeof(announcement));
 
     if (process.php.is_supported)
         reader_find_server(discovery->reader, &memory, &process);
     if (may_read && process.php.is_supported && stat.state != 'R')
         reader_snapshot(discovery->reader, &memory,
                         &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},
-                        monotonic_ns(), &process, (struct sink){hold_event, &held});
+                        monotonic_ns(), &process, (struct sink){tape_add, &held});
 
     r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, candidate->pidfd, &process);
     if (r >= 0 && process.request.seen_ns &&

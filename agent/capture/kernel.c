@@ -16,7 +16,8 @@
 #define RING_BYTES_PER_CPU (64 * KIB)
 #define MIN_RING_BYTES (4 * MIB)
 #define MAX_RING_BYTES (32 * MIB)
-#define WAKE_FRACTION 3
+#define SMALL_BATCHES_IN_RING 8
+#define LARGE_BATCHES_IN_RING 3
 
 struct kernel {
     struct flashlamp_bpf *bpf;
@@ -69,7 +70,6 @@ static int load(struct kernel *kernel, struct error *error) {
     if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
         return preflight_explain("get a random seed", -errno, error);
     settings->pid_namespace = (__u32)pid_namespace.st_ino;
-    settings->wake_bytes = ring_bytes / WAKE_FRACTION;
 
     bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);
     r = bpf_map__set_max_entries(kernel->bpf->maps.events, (__u32)ring_bytes);
@@ -138,6 +138,11 @@ int kernel_set_waits(struct kernel *kernel, bool on, struct error *error) {
     }
     kernel_settings(kernel)->walk_waits = on;
     return 0;
+}
+
+void kernel_set_batching(struct kernel *kernel, bool is_large) {
+    kernel_settings(kernel)->wake_bytes = bpf_map__max_entries(kernel->bpf->maps.events) /
+                                          (is_large ? LARGE_BATCHES_IN_RING : SMALL_BATCHES_IN_RING);
 }
 
 void kernel_stop(struct kernel *kernel) {

@@ -26,6 +26,10 @@ struct kernel_settings *kernel_settings(struct kernel *kernel);
 /* Wake-ups are traced only while waits are wanted: that costs every task on the host a little. */
 int kernel_set_waits(struct kernel *kernel, bool on, struct error *error);
 
+/* How full the ring gets before we are woken. Large batches cost less, but an urgent event waits behind one.
+ */
+void kernel_set_batching(struct kernel *kernel, bool is_large);
+
 /* Detaches the tracepoints. What is in the ring stays there. */
 void kernel_stop(struct kernel *kernel);
 

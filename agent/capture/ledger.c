@@ -38,7 +38,7 @@ int ledger_new_window(struct window **ret) {
     return 0;
 }
 
-uint64_t ledger_period_ns(const struct ledger *ledger) {
+static uint64_t ledger_period_ns(const struct ledger *ledger) {
     return NS_PER_SEC / ledger->options.rate_hz;
 }
 

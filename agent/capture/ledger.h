@@ -50,8 +50,6 @@ struct ledger {
 int ledger_init(struct ledger *ledger, const struct capture_options *options, uint64_t now_ns);
 void ledger_done(struct ledger *ledger);
 
-uint64_t ledger_period_ns(const struct ledger *ledger);
-
 /* Of a tick with these event flags. */
 struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags);
 

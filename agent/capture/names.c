@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "capture/names.h"
 
-#include "base/buffer.h"
 #include "base/text.h"
 
 #define MAX_TABLE_BYTES (8 * MIB)
@@ -23,6 +22,7 @@ struct part {
 void names_done(struct names *names) {
     map_done(&names->current, free);
     map_done(&names->previous, free);
+    buffer_done(&names->scratch);
 }
 
 void names_change_profile(struct names *names) {
@@ -84,7 +84,7 @@ static void add_name(struct buffer *out, const struct function_event *event,
 }
 
 int names_add(struct names *names, const struct function_event *event, size_t size) {
-    CLEANUP(buffer_done) struct buffer text = {0};
+    struct buffer *text = &names->scratch;
     AUTO_FREE struct name *name = NULL;
     struct part parts[N_NAME_PARTS];
     bool is_full = names->current_bytes >= MAX_TABLE_BYTES;
@@ -95,23 +95,24 @@ int names_add(struct names *names, const struct function_event *event, size_t si
     if (map_get(&names->current, event->id))
         return 0;
 
-    add_name(&text, event, parts);
-    if (text.error == 0 && text.size == 0)
+    buffer_clear(text);
+    add_name(text, event, parts);
+    if (text->error == 0 && text->size == 0)
         return -EBADMSG;
-    buffer_add(&text, "", 1);
-    file_offset = text.size;
-    add_escaped(&text, parts[PART_FILE]);
+    buffer_add(text, "", 1);
+    file_offset = text->size;
+    add_escaped(text, parts[PART_FILE]);
 
-    name = text.error < 0 ? NULL : malloc(sizeof(*name) + text.size + 1);
+    name = text->error < 0 ? NULL : malloc(sizeof(*name) + text->size + 1);
     if (!name)
         return -ENOMEM;
     *name = (struct name){.start_line = event->origin.line_start, .file = name->text + file_offset};
-    memcpy(name->text, text.data, text.size + 1);
+    memcpy(name->text, text->data, text->size + 1);
 
     if (map_put(&names->current, event->id, name) < 0)
         return -ENOMEM;
     TAKE_PTR(name);
-    names->current_bytes += sizeof(*name) + text.size + ENTRY_OVERHEAD_BYTES;
+    names->current_bytes += sizeof(*name) + text->size + ENTRY_OVERHEAD_BYTES;
 
     if (is_full) {
         map_done(&names->previous, free);

@@ -3,6 +3,7 @@
 
 /* The names behind the function IDs in stacks, as Excimer writes them. */
 
+#include "base/buffer.h"
 #include "base/map.h"
 #include "events.h"
 #include "profile/profile.h"
@@ -15,6 +16,7 @@ struct names {
     struct map current;
     struct map previous;
     size_t current_bytes;
+    struct buffer scratch;
     uint64_t generation; /* of the profile that remembered function IDs belong to */
 
     /* Every frame of every stack is looked up, and this much stays in the CPU's cache. */

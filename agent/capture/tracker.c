@@ -11,7 +11,6 @@
 struct tracker {
     struct tracker_hooks hooks;
     struct map workers; /* by PID */
-    unsigned n_debugged;
     uint64_t n_seen_supported;
     uint64_t n_seen_unsupported;
     bool has_warned_of_approximation;
@@ -46,10 +45,8 @@ static void set_muted(struct tracker *tracker, struct worker *worker, bool muted
 }
 
 static void stop_debugging(struct tracker *tracker, struct worker *worker) {
-    if (!TAKE_VALUE(worker->execution.fast_since_ns, 0))
-        return;
-    tracker->n_debugged--;
-    tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, 0);
+    if (TAKE_VALUE(worker->execution.fast_since_ns, 0))
+        tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, 0);
 }
 
 /* For a request whose end we did not see. */
@@ -164,10 +161,8 @@ static void take_request_begin(struct tracker *tracker, struct worker *worker,
     ledger->counters[COUNTER_DEBUG_REFUSED] += verdict == DEBUG_REFUSED;
     ledger->counters[COUNTER_DEBUG_ACCEPTED] += verdict == DEBUG_ADMITTED;
     if (verdict == DEBUG_ADMITTED &&
-        tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, event->event.request_ns) >= 0) {
+        tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, event->event.request_ns) >= 0)
         worker->execution.fast_since_ns = MAX(now_ns, event->event.request_ns);
-        tracker->n_debugged++;
-    }
 }
 
 /* Returns the counter that the sample belongs to. */
@@ -243,12 +238,14 @@ uint32_t tracker_forked_from(const struct tracker *tracker, uint32_t pid) {
 
 unsigned tracker_expire_debug(struct tracker *tracker, uint64_t now_ns) {
     struct worker *worker;
+    unsigned n_left = 0;
 
-    if (tracker->n_debugged > 0)
-        MAP_FOREACH(worker, &tracker->workers)
-            if (now_ns >= worker->execution.fast_since_ns + tracker->ledger.options.debug.max_duration_ns)
-                stop_debugging(tracker, worker);
-    return tracker->n_debugged;
+    MAP_FOREACH(worker, &tracker->workers) {
+        if (now_ns >= worker->execution.fast_since_ns + tracker->ledger.options.debug.max_duration_ns)
+            stop_debugging(tracker, worker);
+        n_left += worker->execution.fast_since_ns != 0;
+    }
+    return n_left;
 }
 
 int tracker_resync(struct tracker *tracker,

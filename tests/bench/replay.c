@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
+#include "capture/tape.h"
 #include "capture/tracker.h"
 #include "profile/envelope.h"
 
@@ -25,11 +26,7 @@ void __real_tracker_take(struct tracker *tracker, const struct event *event, siz
 void __wrap_tracker_take(struct tracker *tracker, const struct event *event, size_t size, uint64_t now_ns);
 
 void __wrap_tracker_take(struct tracker *tracker, const struct event *event, size_t size, uint64_t now_ns) {
-    static const uint64_t padding;
-
-    buffer_add(&tape, &size, sizeof(size));
-    buffer_add(&tape, event, size);
-    buffer_add(&tape, &padding, -size % sizeof(padding));
+    tape_add(&tape, event, size);
     __real_tracker_take(tracker, event, size, now_ns);
 }
 
@@ -84,12 +81,12 @@ static int replay(struct tracker *tracker, unsigned n_copies, struct totals *tot
         struct event event;
         struct stack_event stack;
     } copy;
+    const struct event *event;
     int r = 0;
 
-    for (size_t at = 0, size; r >= 0 && at < tape.size; at += sizeof(size) + roundup(size, sizeof(size))) {
-        memcpy(&size, tape.data + at, sizeof(size));
+    for (size_t at = 0, size; r >= 0 && (event = tape_next(&tape, &at, &size));)
         for (unsigned i = 0; r >= 0 && i < n_copies; i++) {
-            memcpy(&copy, tape.data + at + sizeof(size), size);
+            memcpy(&copy, event, size);
             if (copy.event.type == EVENT_FUNCTION && i > 0)
                 break;
             if (copy.event.type == EVENT_TICK)
@@ -99,7 +96,6 @@ static int replay(struct tracker *tracker, unsigned n_copies, struct totals *tot
             if (tracker_is_full(tracker))
                 r = ship(tracker, copy.event.time_ns, false, totals);
         }
-    }
     return r < 0 ? r : ship(tracker, copy.event.time_ns, true, totals);
 }
 
@@ -111,9 +107,8 @@ static int run(struct capture_options *options, uint64_t seconds, uint64_t n_cor
     struct rusage usage;
     int r = record(options, seconds * NS_PER_SEC, &recorded_ns);
 
-    if (r >= 0)
-        r = tracker_new(options, &(struct tracker_hooks){0}, start_ns,
-                        &tracker); /* nothing here needs a hook */
+    if (r >= 0) /* nothing here needs a hook */
+        r = tracker_new(options, &(struct tracker_hooks){0}, start_ns, &tracker);
     if (r < 0)
         return r;
 
