@@ -10,7 +10,6 @@ from support.process import cpu_seconds
 
 # The agent's default, so that a measurement of this length holds exactly one upload.
 WINDOW_S = 10
-# The first seconds, which learn the names, cost more than an agent that runs for weeks.
 WARM_UP_S = 2
 
 run_numbers = itertools.count()
@@ -72,13 +71,18 @@ def measure(pid, php_seconds, action, seconds):
 
 
 def measure_agent(lab, collector, php_seconds, action, rate_hz=99, seconds=WINDOW_S, pid=None):
-    """The cost of a fresh agent with default settings. Its `memory` is as bpf.memory_bytes() gives it."""
+    """The cost of a fresh agent with default settings, in the second of two stretches of `seconds`.
+
+    Its `first` is the cost in the first, which still learns names and grows the heap. Its `memory` is as
+    bpf.memory_bytes() gives it.
+    """
     run = next(run_numbers)
     agent = Agent(lab, "-r", rate_hz, "--label", f"run={run}", collector=collector, pid=pid,
                   flush_interval_s=None)
     php_before = php_seconds()
     repeat_for(WARM_UP_S, action)
-    cost = measure(agent.pid, php_seconds, action, seconds)
+    first, cost = (measure(agent.pid, php_seconds, action, seconds) for _ in range(2))
+    cost.first = first
     cost.memory = bpf.memory_bytes(agent.pid)
     used = php_seconds() - php_before
     agent.stop()

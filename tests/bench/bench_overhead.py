@@ -9,6 +9,7 @@ from accounting import WARM_UP_S, measure, measure_agent, repeat_for
 from report import main
 from support import bpf
 from support.flashlamp import Agent, Collector, Record
+from support.lab import Lab
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
 from support.servers import Redis
@@ -73,6 +74,7 @@ def measure_phpspy(lab, fpm, page, rate_hz):
 
 def show_agent(report, name, costs, at_most):
     total = report.row(name, (cost.percent(cost.total) for cost in costs), "%", at_most)
+    report.row("    the ten seconds before", (cost.first.percent(cost.first.total) for cost in costs), "%")
     report.row("    agent", (cost.percent(cost.profiler) for cost in costs), "%")
     for program in sorted(costs[0].programs, key=costs[0].programs.get, reverse=True):
         if runs := costs[0].runs[program]:
@@ -119,6 +121,11 @@ def mediawiki(lab, report):
                 for usual, slow in zip(costs["agent", 99], costs["agent", 1])), "%", 0.15)
     report.row("Agent's memory with its maps", (sum(cost.memory) / 1e6 for cost in costs["agent", 99]),
                "MB", 48)
+
+
+def mediawiki_in_memory(lab, report):
+    """The same with all files in memory, so that a page does not wait for SQLite to reach the disk"""
+    mediawiki(lab.enter_context(Lab("/dev/shm")), report)
 
 
 def redis(lab, report):
@@ -198,4 +205,4 @@ def timer(lab, report):
 
 
 if __name__ == "__main__":
-    main(mediawiki, redis, single_request, timer)
+    main(mediawiki, mediawiki_in_memory, redis, single_request, timer)

@@ -10,6 +10,7 @@ from accounting import WINDOW_S, measure, measure_agent
 from report import main
 from support import bpf
 from support.flashlamp import Agent, Collector, Record
+from support.lab import Lab
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
 from support.process import cpu_seconds
@@ -20,6 +21,7 @@ there, back = os.pipe(), os.pipe()
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 reader, writer = (back[0], there[1]) if os.fork() else (there[0], back[1])
 if reader == back[0]:
+    print("ready", flush=True)
     os.write(writer, b"x")
 while True:
     os.write(writer, os.read(reader, 1))
@@ -28,6 +30,23 @@ while True:
 
 def pause():
     time.sleep(0.1)
+
+
+def ns_per_run(cost, program):
+    return 1e9 * cost.programs[program] / cost.runs[program]
+
+
+def measure_switches(pid):
+    """The cost of the programs of `pid` while two processes wake each other."""
+    with Lab() as lab:
+        lab.start([sys.executable, "-c", PING_PONG]).wait_for_output("ready")
+        return measure(pid, lambda: 0, pause, 1)
+
+
+def timing_ns():
+    """The run time of an empty program, which is all the kernel's timing of it."""
+    with bpf.empty_program("sched_switch"):
+        return ns_per_run(measure_switches(os.getpid()), "empty")
 
 
 def chain(depth):
@@ -73,33 +92,43 @@ def workers(lab, report):
 
 
 def short_requests(lab, report):
-    """BPF time for a request that no tick finds"""
+    """BPF time for a request that no tick finds: every program, the client's switches included"""
     fpm, script = Fpm(lab, opcache=True), lab.write("empty.php", "<?php ")
-    agent = Agent(lab, "-r", 1, collector=Collector(lab), flush_interval_s=1)
+    agent = Agent(lab, "-r", 1, collector=Collector(lab), pid=fpm.pid, flush_interval_s=1)
     headers = {"X-Request-Id": "0123456789abcdef0123456789abcdef", "Accept": "*/*", "User-Agent": "bench"}
-    costs = [measure(agent.pid, fpm.cpu_seconds, lambda: fpm.request(script, headers=headers), 2)
-             for _ in report.rounds]
-    report.row("Every program, the client's switches included",
-               (1e6 * cost.events / cost.count for cost in costs), "us", 5)
+
+    def costs_through(server):
+        return [measure(agent.pid, fpm.cpu_seconds, lambda: server.request(script, headers=headers), 2)
+                for _ in report.rounds]
+
+    with fpm.connect() as connection:
+        costs = costs_through(connection)
+    report.row("On an open connection", (1e6 * cost.events / cost.count for cost in costs), "us", 5)
     report.row("    on_timer", (1e6 * cost.programs["on_timer"] / cost.count for cost in costs), "us")
+    report.row("    the kernel's timing of the programs",
+               (timing_ns() / 1e3 * sum(cost.runs.values()) / cost.count for cost in costs), "us")
     report.row("The agent", (1e6 * cost.profiler / cost.count for cost in costs), "us")
+    # PHP waits for the client to hang up, and each such wait is a sample.
+    report.row("On a connection of its own, with the waits of closing it",
+               (1e6 * cost.events / cost.count for cost in costs_through(fpm)), "us")
 
 
 def bystanders(lab, report):
-    """BPF time for a context switch between processes that are not PHP"""
-    def ns_per_run(cost, program):
-        return 1e9 * cost.programs[program] / cost.runs[program]
+    """BPF time for a context switch between processes that are not PHP
 
-    agent = Agent(lab, collector=Collector(lab), flush_interval_s=None)
-    lab.start([sys.executable, "-c", PING_PONG])
-    rounds = []
-    for _ in report.rounds:
-        with bpf.empty_program("sched_switch"):
-            timing_ns = ns_per_run(measure(os.getpid(), lambda: 0, pause, 1), "empty")
-        rounds.append((measure(agent.pid, lambda: 0, pause, 1), timing_ns))
-    report.row("An empty program, which is the kernel's timing alone", (ns for _, ns in rounds), "ns")
-    report.row("One switch, less that", (ns_per_run(cost, "on_switch") - ns for cost, ns in rounds), "ns", 50)
-    report.row("One wake-up, less that", (ns_per_run(cost, "on_wakeup") - ns for cost, ns in rounds), "ns")
+    A whole-host agent keeps nothing on such processes, and neither does -p outside its scope. Inside, it
+    marks them, and has to look at the mark.
+    """
+    collector = Collector(lab)
+    for name, scope, at_most in (("", Fpm(lab).pid, 50), (", marked by -p", None, None)):
+        agent = Agent(lab, collector=collector, pid=scope, flush_interval_s=None)
+        rounds = [(measure_switches(agent.pid), timing_ns()) for _ in report.rounds]
+        agent.stop()
+        report.row(f"One switch{name}", (ns_per_run(cost, "on_switch") for cost, _ in rounds), "ns")
+        report.row("    less the kernel's timing",
+                   (ns_per_run(cost, "on_switch") - ns for cost, ns in rounds), "ns", at_most)
+        report.row(f"One wake-up{name}, less the timing",
+                   (ns_per_run(cost, "on_wakeup") - ns for cost, ns in rounds), "ns")
 
 
 def idle(lab, report):

@@ -100,7 +100,8 @@ def test_waits_keep_their_request_as_the_limits_change_from_one_to_the_next(lab,
             connection.receive()
 
     profile = record.profile()
-    assert [ids_of(profile, f"work_r{i}") for i in range(len(order))] == [{f"r{i}"} for i in range(len(order))]
+    for i, kind in enumerate(order):
+        assert ids_of(profile, f"work_r{i}") == {f"r{i}"}, f"{kind} after {order[i - 1]}"
 
 
 @pytest.mark.parametrize("limits", LIMITS)

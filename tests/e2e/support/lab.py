@@ -12,9 +12,9 @@ from .process import TIMEOUT_S, Process
 class Lab(contextlib.ExitStack):
     """Unlike pytest's tmp_path, `dir` is short enough for Unix sockets and readable by every user."""
 
-    def __init__(self):
+    def __init__(self, parent=None):
         super().__init__()
-        self.dir = Path(tempfile.mkdtemp(prefix="flashlamp-")).resolve()
+        self.dir = Path(tempfile.mkdtemp(prefix="flashlamp-", dir=parent)).resolve()
         self.dir.chmod(0o755)
         self.callback(shutil.rmtree, self.dir, ignore_errors=True)
         self.processes = []
