@@ -101,16 +101,17 @@ INLINE int head_find(struct head *head, const struct process_state *process) {
     return 0;
 }
 
-/* Copies a short string that has been read already. False if it has a NUL inside. */
+/* Copies a short string that has been read already. False unless its first NUL is at `length`. */
 INLINE bool copy_short_string(char *to, const char *from, __u64 length) {
     __u64 nuls = 0;
 
-    for (__u64 i = 0; i < EXCERPT_SLACK_BYTES && i < length; i += 8) {
+    if (from[length] != '\0')
+        return false;
+    for (__u64 i = 0; i < EXCERPT_SLACK_BYTES && i <= length; i += 8) {
         __u64 word = U64_AT(to, i) = U64_AT(from, i);
 
         nuls |= first_bytes((word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL, length - i);
     }
-    to[at_most(length, EXCERPT_SLACK_BYTES)] = '\0';
     return nuls == 0;
 }
 
@@ -124,7 +125,7 @@ static long head_copy_step(__u32 field, struct head **context) {
     const char *copy = is_short ? excerpt_at(&head->strings, address, bytes) : NULL;
     long size = 0;
 
-    if (copy && copy_short_string(text, copy, bytes - 1))
+    if (copy && copy_short_string(text, copy, at_most(bytes - 1, EXCERPT_SLACK_BYTES - 1)))
         size = (long)bytes;
     else if (address)
         size = target_read_string(text, max_bytes, address);

@@ -10,7 +10,7 @@
 
 /* Hidden frames take a step and give nothing. */
 #define MAX_WALK_STEPS (3 * MAX_STACK_DEPTH)
-#define MAX_RUN_FRAMES 40
+#define MAX_RUN_FRAMES 24
 
 INLINE const void *walk_load_frame(struct walk *walk, __u64 address) {
     if (address % 8 != 0)
@@ -66,7 +66,7 @@ SUBPROGRAM int walk_known_frames(struct walk *walk) {
 
     /* The last link is a frame of the excerpt, so all of any frame below it is there too. */
     __u64 start = walk->frames.start, offset = walk->next - start;
-    __u64 last = at_most(walk->last_link - start, EXCERPT_BYTES), n = walk->n_frames;
+    __u64 last = walk->last_link - start, n = walk->n_frames;
 
     if (n > MAX_STACK_DEPTH - MAX_RUN_FRAMES)
         return 0;
@@ -75,7 +75,7 @@ SUBPROGRAM int walk_known_frames(struct walk *walk) {
     __u32 i, line;
 
     for (i = 0; i < MAX_RUN_FRAMES && offset < last && offset % 8 == 0; i++) {
-        const void *frame = (const char *)walk->frames.words + offset;
+        const void *frame = (const char *)walk->frames.words + at_most(offset, EXCERPT_BYTES);
         __u64 id = walk_cached(walk, frame, &line);
 
         if (!id)
