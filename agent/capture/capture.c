@@ -169,7 +169,7 @@ static void do_chores(struct capture *capture) {
         }
     }
     if (TAKE_VALUE(capture->needs_scan, false))
-        discovery_scan(capture->discovery);
+        discovery_scan(capture->discovery, NULL);
     if (capture->n_debugged > 0 && tracker_expire_debug(capture->tracker, monotonic_ns()) > 0)
         schedule_chores(capture, DEBUG_CHECK_NS);
 }
@@ -329,6 +329,11 @@ static int assemble(struct capture *capture, const struct capture_options *optio
     return r < 0 ? r : configure(capture, options, error);
 }
 
+/* The kernel asks about whatever is busy, which then need not wait for the scan to get to it. */
+static void answer_questions(void *capture) {
+    drain(capture);
+}
+
 int capture_new(const struct capture_options *options, struct capture **ret, struct error *error) {
     CLEANUP(capture_freep) struct capture *capture = calloc(1, sizeof(*capture));
     int r;
@@ -346,7 +351,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
 
     kernel_settings(capture->kernel)->is_on = true;
     ticker_run(capture->ticker, true);
-    r = discovery_scan(capture->discovery);
+    r = discovery_scan(capture->discovery, answer_questions);
     if (r < 0)
         return error_set(error, r, "cannot list processes in /proc: %s", strerror(-r));
 

@@ -16,6 +16,7 @@
 #define MAX_REPORTS 1024
 #define MAX_SCOPE_PASSES 64
 #define MAX_SNAPSHOT_TRIES 3
+#define SCAN_STEP_PROCESSES 32
 
 struct discovery {
     struct kernel *kernel;
@@ -231,7 +232,7 @@ static bool is_in_scope(const struct discovery *discovery, int pidfd) {
     return !discovery->root || kernel_is_in_scope(discovery->kernel, pidfd);
 }
 
-int discovery_scan(struct discovery *discovery) {
+int discovery_scan(struct discovery *discovery, void (*between_steps)(void *context)) {
     AUTO_FREE pid_t *pids = NULL;
     size_t n_pids;
     int r = proc_list(&pids, &n_pids);
@@ -243,6 +244,8 @@ int discovery_scan(struct discovery *discovery) {
         struct candidate candidate = {pids[i], pidfd};
         struct php_process *found = &candidate.found;
 
+        if (between_steps && i % SCAN_STEP_PROCESSES == SCAN_STEP_PROCESSES - 1)
+            between_steps(discovery->sink.context);
         if (pidfd < 0 || !is_in_scope(discovery, pidfd) ||
             php_finder_examine(discovery->finder, pids[i], found) < 0 || found->binary.verdict == PHP_NOT_PHP)
             continue;
@@ -267,9 +270,12 @@ static int widen_scope(struct discovery *discovery) {
         return r;
     for (size_t i = 0; i < n_pids; i++) {
         AUTO_CLOSE int pidfd = pidfd_open(pids[i], 0);
-        AUTO_CLOSE int parent_pidfd = pidfd_open(proc_parent(pids[i]), 0);
+        AUTO_CLOSE int parent_pidfd = -EBADF;
 
-        if (pidfd >= 0 && parent_pidfd >= 0 && is_in_scope(discovery, parent_pidfd))
+        if (pidfd < 0 || is_in_scope(discovery, pidfd))
+            continue;
+        parent_pidfd = pidfd_open(proc_parent(pids[i]), 0);
+        if (parent_pidfd >= 0 && is_in_scope(discovery, parent_pidfd))
             n_new += kernel_add_to_scope(discovery->kernel, pidfd) == 0;
     }
     return n_new;

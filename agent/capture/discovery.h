@@ -15,8 +15,8 @@ int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink
 void discovery_free(struct discovery *discovery);
 DEFINE_CLEANUP(struct discovery *, discovery_free)
 
-/* Looks at every process. */
-int discovery_scan(struct discovery *discovery);
+/* Looks at every process. Every so often it calls `between_steps`, if not NULL, with the sink's context. */
+int discovery_scan(struct discovery *discovery, void (*between_steps)(void *context));
 
 /* True if the answer was a server that may have forked workers meanwhile, which only a scan will find. */
 bool discovery_answer(struct discovery *discovery, const struct question_event *question);
