@@ -167,8 +167,9 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
     return 0;
 }
 
-/* With PHP code running. A request that has a limit has armed it, and we looked at it then. */
-static __always_inline void confirm_time_limit(struct process_state *process, const struct glance *glance) {
+/* With PHP code running. A request that has a limit has armed it, and we looked at it then, so this is the
+ * one that we know and its progress can be taken over as it is. */
+static __always_inline void follow_by_time_limit(struct process_state *process, const struct glance *glance) {
     struct request_state *request = &process->request;
 
     if (request->time_limit != LIMIT_ARMED || !glance->is_started || !engine_has_time_limit(&process->php))
@@ -188,7 +189,7 @@ static __always_inline __u64 observe(struct process_state *process, enum context
     __u64 leaf;
 
     /* Waits can come by the thousand, so they take the timer's word. Ticks always look. */
-    if (context == CONTEXT_SWITCH && request->time_limit == LIMIT_IN_FORCE &&
+    if (context == CONTEXT_SWITCH && request->time_limit == LIMIT_IN_FORCE && request->php_time &&
         (leaf = engine_leaf(&process->php)))
         return leaf;
     if (engine_glance(&process->php, &glance) < 0)
@@ -198,7 +199,7 @@ static __always_inline __u64 observe(struct process_state *process, enum context
                ? engine_leaf(&process->php)
                : 0;
     if (leaf)
-        confirm_time_limit(process, &glance);
+        follow_by_time_limit(process, &glance);
 
     /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
     if (!leaf || !glance.php_time || glance.php_time != request->php_time)
@@ -233,8 +234,8 @@ int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
         return 0;
     }
 
-    /* PHP clears only a limit that is in force. */
-    if (!is_arming && request->time_limit == LIMIT_ARMED)
+    /* If what PHP clears is a limit that it armed, this look need not compare heads. */
+    if (!is_arming && request->time_limit == LIMIT_ARMED && engine_has_time_limit(&process->php))
         request->time_limit = LIMIT_IN_FORCE;
     observe(process, CONTEXT_TIMER, bpf_ktime_get_ns());
     request->time_limit = is_arming && request->seen_ns ? LIMIT_ARMED : LIMIT_NONE;

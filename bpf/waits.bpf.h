@@ -52,19 +52,6 @@ static __always_inline void wait_end(struct process_state *process, __u64 now_ns
     publish(&out, sizeof(out), FOLLOW_UP);
 }
 
-static __always_inline bool may_be_waiting(struct task_struct *task, struct process_state *process,
-                                           bool is_preempted) {
-    if (process->request.seen_ns)
-        return is_readable(task, process);
-
-    /* A job's child counts once it works or blocks. Until then it may only be on its way to an exec. */
-    if (process->is_request_copy)
-        return !is_preempted && is_readable(task, process);
-
-    /* A worker sleeps several times between two requests. */
-    return is_readable(task, process) && engine_is_active(&process->php);
-}
-
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
              unsigned int previous_state) {
@@ -73,7 +60,10 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_
 
     if (arriving && arriving->waiting_since_ns)
         wait_end(arriving, bpf_ktime_get_ns());
-    if (leaving && may_be_waiting(previous, leaving, is_preempted))
+
+    /* A job's child counts once it works or blocks. Until then it may only be on its way to an exec. */
+    if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns || !is_preempted) &&
+        is_readable(previous, leaving))
         wait_begin(leaving, is_preempted, bpf_ktime_get_ns());
     return 0;
 }

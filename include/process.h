@@ -77,7 +77,7 @@ struct opcache {
 enum time_limit {
     LIMIT_NONE,
     LIMIT_ARMED,    /* it may be the one for reading input, which PHP abandons if the script has none */
-    LIMIT_IN_FORCE, /* so this request cannot end unnoticed */
+    LIMIT_IN_FORCE, /* so the timer will tell of this request's end, or of the next one's start */
 };
 
 struct request_state {

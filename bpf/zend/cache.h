@@ -10,11 +10,11 @@
 
 #include "target.h"
 
-#define CACHE_LINE_MASK 0xffffffULL
+#define CACHE_LINE_MASK 0xfffffULL /* a wider one would leave less of the key to tell entries apart */
 
 struct cache_entry {
     __u64 id;
-    __u64 check; /* its low bits hold the line; the same bits of the key chose the pair */
+    __u64 check; /* its low bits hold the line; most of those bits of the key chose the pair */
 };
 
 static struct cache_entry frame_cache[CACHE_ENTRIES] __attribute__((aligned(32)));

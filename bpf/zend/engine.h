@@ -15,6 +15,9 @@
 #define OPCACHE_APP_GLOBALS 56
 #define OPCACHE_APP_RESTARTS 24
 
+/* Zend/zend_execute_API.c */
+#define MAX_TIME_LIMIT_SECONDS 999999999
+
 /* A check may catch the VM between two stores, so one failure proves nothing. */
 #define MAX_MISMATCHES 8
 
@@ -39,13 +42,11 @@ INLINE __u64 engine_leaf(const struct interpreter *php) {
     return read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
 }
 
-/* False from the executor's shutdown until the next request starts. */
-INLINE bool engine_is_active(const struct interpreter *php) {
-    return read_u8(php->symbols.executor_globals + php->layout.eg_active) != 0;
-}
-
+/* PHP arms no timer for a limit that is negative or absurdly high. */
 INLINE bool engine_has_time_limit(const struct interpreter *php) {
-    return read_u64(php->symbols.executor_globals + php->layout.eg_timeout_seconds) != 0;
+    __u64 seconds = read_u64(php->symbols.executor_globals + php->layout.eg_timeout_seconds);
+
+    return seconds > 0 && seconds <= MAX_TIME_LIMIT_SECONDS;
 }
 
 INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {

@@ -45,7 +45,8 @@ SUBPROGRAM int walk_expand_placeholder(struct walk *walk, __u64 generator) {
     return walk->generator ? walk_give_up(walk) : STEP_AGAIN;
 }
 
-/* Callers lie below their callees, so every cycle has a jump upwards. Brent's method looks at those alone. */
+/* Addresses cannot fall all the way round a cycle, so each has a jump upwards. Brent's method looks at those
+ * alone. */
 INLINE bool walk_is_cycling(struct walk *walk) {
     __u32 n = walk->n_jumps;
 
@@ -162,7 +163,8 @@ SUBPROGRAM __u64 walk_stack(struct walk *walk, struct process_state *process, __
 
         /* A request that has had a file from opcache holds a lock to its end, and a restart waits for that.
          */
-        if (walk->has_cached_file && process->request.time_limit == LIMIT_IN_FORCE)
+        if (walk->has_cached_file && process->request.time_limit == LIMIT_IN_FORCE &&
+            walk->namer.out.opcache_restarts != RESTARTS_UNREADABLE)
             process->request.held_opcache = walk->namer.out.opcache_restarts + 1;
     }
     return sizeof(struct event) + walk->n_frames * sizeof(struct event_frame);

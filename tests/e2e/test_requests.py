@@ -84,7 +84,7 @@ def test_waits_keep_their_request_as_the_limits_change_from_one_to_the_next(lab,
     if not php.fpm:
         pytest.skip(f"this build of {php} has no FPM, which alone takes settings from a request")
     kinds = {**LIMITS, "script_limit_only": {"max_execution_time": 30, "max_input_time": -1},
-             "lifted": LIMITS["time_limit"]}
+             "negative": {"max_execution_time": -1, "max_input_time": -1}, "lifted": LIMITS["time_limit"]}
     order = [kind for pair in itertools.product(kinds, repeat=2) for kind in pair]
     server = Fpm(lab, php, opcache=opcache)
     record = Record(lab, "-r", "1", "--clock", "wall", pid=server.pid)

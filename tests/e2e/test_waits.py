@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Wall time: where a request waited, for how long and how often."""
 import os
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from support.servers import Redis
 
 REDIS = ("igbinary", "redis")
 MS = 1e6
+SYS_WRITE = 1  # x86-64
 
 
 def waits_under(profile, function):
@@ -115,6 +117,22 @@ def test_a_worker_that_blocked_before_we_started_is_seen(lab):
     stacks = Profile(record.output).stacks(request_id="early")
     assert list(stacks) == [(str(path), "stuck", "file_get_contents", "[blocked]")]
     assert sum(stacks.values()) >= 500 * MS
+
+
+def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab):
+    """By then the executor has shut down, as it has in an idle worker."""
+    path = lab.write("a.php", "<?php echo str_repeat('x', 7000);")
+    fpm = Fpm(lab, ini={"max_execution_time": 0, "max_input_time": -1})
+    record = Record(lab, "--clock", "wall", "-r", 1, pid=fpm.pid)
+    system_call = Path(f"/proc/{fpm.workers()[0]}/syscall")
+    with fpm.connect() as connection:
+        for i in range(40):
+            connection.send(path, headers={"X-Request-Id": f"r{i}"})
+        wait_for(lambda: system_call.read_text().startswith(f"{SYS_WRITE} "), "a full socket")
+        for _ in range(40):
+            connection.receive()
+
+    assert any(sample.labels["request_id"].startswith("r") for sample in record.profile().select("[blocked]"))
 
 
 def test_a_forked_child_that_only_waits_is_seen(lab):
