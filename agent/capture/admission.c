@@ -2,23 +2,19 @@
 #include "capture/admission.h"
 
 #include <ctype.h>
-#include <openssl/crypto.h>
 #include <strings.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/defaults.h"
+#include "base/secret.h"
+#include "base/slice.h"
 #include "base/text.h"
 
 #define NS_PER_MINUTE (60 * NS_PER_SEC)
 
 /* All endpoints together may keep this many times as much as one. */
 #define HOST_CAP_FACTOR 30
-
-struct slice {
-    const char *start;
-    size_t size;
-};
 
 void admission_done(struct admission *admission) {
     map_done(&admission->n_kept_by_endpoint, free);
@@ -30,17 +26,6 @@ static void turn_minute(struct admission *admission, uint64_t now_ns) {
         return;
     admission_done(admission);
     *admission = (struct admission){.minute = now_ns / NS_PER_MINUTE};
-}
-
-static bool list_has(const char *list, struct slice item) {
-    static const char separators[] = ", \t";
-
-    for (size_t size; *(list += strspn(list, separators)); list += size) {
-        size = strcspn(list, separators);
-        if (size == item.size && memcmp(list, item.start, size) == 0)
-            return true;
-    }
-    return false;
 }
 
 /* The header is NAME or NAME=VALUE, separated by a semicolon and any space after it. There is no quoting and
@@ -69,14 +54,12 @@ enum debug_verdict admission_debug(struct admission *admission, const struct deb
                                    const char *value, const char *pool, unsigned n_running, uint64_t now_ns) {
     struct slice token = {0};
 
-    if (!options->header || !value[0] ||
-        (options->pools && !list_has(options->pools, (struct slice){pool, strlen(pool)})))
+    if (!options->header || !value[0] || (options->pools && !list_has(options->pools, slice_of(pool))))
         return DEBUG_NOT_ASKED;
-    if (!has_trigger(value, options->triggers ? options->triggers : "", &token) &&
+    if (!has_trigger(value, options->triggers, &token) &&
         strcasecmp(options->header, WIKIMEDIA_DEBUG_HEADER) == 0)
         return DEBUG_NOT_ASKED;
-    if (options->token && (token.size == 0 || token.size != strlen(options->token) ||
-                           CRYPTO_memcmp(token.start, options->token, token.size) != 0))
+    if (options->token && !secret_slice_equals(slice_of(options->token), token))
         return DEBUG_REFUSED;
 
     turn_minute(admission, now_ns);

@@ -7,11 +7,14 @@
 #include <openssl/sha.h>
 
 #include "base/clock.h"
+#include "base/defaults.h"
 #include "base/gzip.h"
 #include "base/hex.h"
+#include "base/slice.h"
 #include "base/text.h"
 #include "export/http.h"
 #include "profile/memo.h"
+#include "profile/message.h"
 #include "profile/pprof.h"
 #include "pyroscope.pb-c.h"
 
@@ -61,20 +64,10 @@ static int check(const struct destination_options *options, struct error *error)
     return http_check(options, error);
 }
 
-static bool list_contains(const char *list, const char *word) {
-    for (size_t size; list && *list; list += size) {
-        list += strspn(list, ", \t");
-        size = strcspn(list, ", \t");
-        if (size == strlen(word) && memcmp(list, word, size) == 0)
-            return true;
-    }
-    return false;
-}
-
 static const char *service_of(const struct profile *profile, const struct sample *sample) {
     const char *service = profile_label_value(profile, sample->labels, LABEL_SERVICE);
 
-    return service ? service : "php";
+    return service ? service : DEFAULT_SERVICE;
 }
 
 static int make_label(struct profile *profile, const char *key, const char *value, struct label *ret) {
@@ -97,13 +90,13 @@ static int translate_labels(const struct push *push, struct profile *to, const s
     for (size_t i = 0; i < n_labels && n < MAX_SAMPLE_LABELS && r >= 0; i++) {
         const char *key = profile_string(from, labels[i].key);
 
-        if (!list_contains(LABEL_REQUEST_ID "," LABEL_SERVICE, key) &&
-            !list_contains(push->options->pyroscope.drop_labels, key))
+        if (!streq(key, LABEL_REQUEST_ID) && !streq(key, LABEL_SERVICE) &&
+            !list_has(push->options->pyroscope.drop_labels, slice_of(key)))
             r = make_label(to, key, profile_string(from, labels[i].value), &translated[n++]);
     }
     if (request_id && r >= 0) {
         unsigned char digest[SHA256_DIGEST_LENGTH];
-        char span_id[2 * SPAN_ID_BYTES + 1];
+        char span_id[HEX_BYTES(SPAN_ID_BYTES)];
 
         if (!SHA256((const unsigned char *)request_id, strlen(request_id), digest))
             return -ENOMEM;
@@ -141,7 +134,6 @@ static int pack(const struct push *push, const struct buffer *pprof, struct buff
     Pyroscope__Series series = PYROSCOPE__SERIES__INIT;
     Pyroscope__PushRequest request = PYROSCOPE__PUSH_REQUEST__INIT;
     int r = gzip_compress(pprof->data, pprof->size, GZIP_FAST, &gzipped);
-    char *room;
 
     if (r < 0)
         return r;
@@ -156,11 +148,7 @@ static int pack(const struct push *push, const struct buffer *pprof, struct buff
     series.n_samples = 1;
     request.series = (Pyroscope__Series *[]){&series};
     request.n_series = 1;
-
-    room = buffer_reserve(out, pyroscope__push_request__get_packed_size(&request));
-    if (room)
-        buffer_commit(out, pyroscope__push_request__pack(&request, (uint8_t *)room));
-    return out->error;
+    return message_pack(&request.base, out);
 }
 
 static enum outcome send_part(struct push *push, const struct buffer *pprof) {

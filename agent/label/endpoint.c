@@ -34,7 +34,7 @@ struct writer {
     size_t capacity;
 };
 
-static void put(struct writer *writer, struct span text) {
+static void put(struct writer *writer, struct slice text) {
     size_t size = MIN(text.size, writer->capacity - writer->size);
 
     memcpy(writer->data + writer->size, text.data, size);
@@ -42,7 +42,7 @@ static void put(struct writer *writer, struct span text) {
 }
 
 static void put_string(struct writer *writer, const char *string) {
-    put(writer, span_of(string));
+    put(writer, slice_of(string));
 }
 
 void endpoints_init(struct endpoints *endpoints) {
@@ -70,7 +70,7 @@ int endpoints_add_rule(struct endpoints *endpoints, const char *text, struct err
         return error_set(error, -E2BIG, "there can be at most %d rules", ENDPOINT_MAX_RULES);
     if (strlen(text) > MAX_RULE_BYTES)
         return error_set(error, -E2BIG, "a rule can be at most %d bytes long", MAX_RULE_BYTES);
-    r = pattern_validate((struct span){text, pattern_size}, error);
+    r = pattern_validate((struct slice){text, pattern_size}, error);
     if (r < 0)
         return r;
 
@@ -83,19 +83,16 @@ int endpoints_add_rule(struct endpoints *endpoints, const char *text, struct err
 }
 
 int endpoints_set_parameters(struct endpoints *endpoints, const char *list, struct error *error) {
-    static const char separators[] = ", \t";
     __typeof__(endpoints->parameters) names = {0};
     size_t n = 0;
 
-    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
-        size_t size = strcspn(list, separators);
-
-        if (n == ENDPOINT_MAX_PARAMETERS || size >= sizeof(names[0]) || strcspn(list, "&=?#") < size)
+    for (struct slice name; list_next(&list, &name);) {
+        if (n == ENDPOINT_MAX_PARAMETERS || name.size >= sizeof(names[0]) ||
+            strcspn(name.data, "&=?#") < name.size)
             return error_set(error, -EINVAL,
                              "expected up to %d names of query parameters, of up to %zu bytes each",
                              ENDPOINT_MAX_PARAMETERS, sizeof(names[0]) - 1);
-        memcpy(names[n++], list, size);
-        list += size;
+        memcpy(names[n++], name.data, name.size);
     }
     memcpy(endpoints->parameters, names, sizeof(names));
     endpoints->n_parameters = n;
@@ -103,25 +100,25 @@ int endpoints_set_parameters(struct endpoints *endpoints, const char *list, stru
 }
 
 /* A request through a proxy may name a scheme and an authority, which can hold a password. */
-static struct span uri_path(const char *uri) {
+static struct slice uri_path(const char *uri) {
     size_t scheme_size = strcspn(uri, ":/?#");
 
     if (skip_prefix(uri + scheme_size, "://")) {
         uri += scheme_size + strlen("://");
         uri += strcspn(uri, "/?#");
     }
-    return (struct span){uri, strcspn(uri, "?#")};
+    return (struct slice){uri, strcspn(uri, "?#")};
 }
 
 /* The last of several wins, as in PHP. A value stops at ';', which PHP can be told is a separator. */
-static struct span query_value(const char *uri, const char *name) {
-    struct span value = {"", 0};
+static struct slice query_value(const char *uri, const char *name) {
+    struct slice value = {"", 0};
 
     for (const char *at = uri + strcspn(uri, "?#"); *at == '?' || *at == '&'; at += strcspn(at, "&#")) {
         const char *rest = skip_prefix(++at, name);
 
         if (rest && *rest == '=')
-            value = (struct span){rest + 1, strcspn(rest + 1, "&;?#")};
+            value = (struct slice){rest + 1, strcspn(rest + 1, "&;?#")};
     }
     return value;
 }
@@ -136,7 +133,7 @@ struct census {
     size_t n_foreign;      /* what the name of a route would not hold */
 };
 
-static struct census take_census(struct span word) {
+static struct census take_census(struct slice word) {
     struct census census = {0};
     bool was_letter = false, was_digit = false;
 
@@ -161,7 +158,7 @@ static struct census take_census(struct span word) {
 /* The placeholder for a word that looks like data, or NULL if it could name a route. A mistake on the side of
  * NULL costs only a place in the vocabulary. Many words make a slug in a path, but not in a parameter:
  * WordPress's actions are named like woocommerce_get_refreshed_fragments. */
-static const char *classify(struct span word, bool may_be_slug) {
+static const char *classify(struct slice word, bool may_be_slug) {
     struct census census = take_census(word);
     bool is_number = census.n_digits > 0 && census.n_letters == 0;
     bool is_hex = census.n_hex + census.n_joints == word.size && census.n_hex >= (census.n_digits ? 7 : 12);
@@ -180,7 +177,7 @@ static const char *classify(struct span word, bool may_be_slug) {
 /* Writes `word`, or the placeholder that stands for it. False once the vocabulary has no room even for that.
  */
 static bool put_word(struct writer *writer, struct vocabulary *vocabulary, uint64_t *position,
-                     struct span word, const char *placeholder) {
+                     struct slice word, const char *placeholder) {
     bool is_admitted;
 
     if (!placeholder && vocabulary_admit(vocabulary, position, word.data, word.size)) {
@@ -193,24 +190,24 @@ static bool put_word(struct writer *writer, struct vocabulary *vocabulary, uint6
 }
 
 /* Whether the script's path ends with `tail`, at a slash. */
-static bool script_ends_with(struct span script, struct span tail) {
+static bool script_ends_with(struct slice script, struct slice tail) {
     return script.size > tail.size && script.data[script.size - tail.size - 1] == '/' &&
            memcmp(script.data + script.size - tail.size, tail.data, tail.size) == 0;
 }
 
 /* MediaWiki's two forms, /wiki/Title and /index.php/Title. A wiki may also be installed in /wiki/. */
-static bool starts_title(struct span previous, struct span segment, struct span script) {
-    struct span both = {previous.data, (size_t)(segment.data + segment.size - previous.data)};
+static bool starts_title(struct slice previous, struct slice segment, struct slice script) {
+    struct slice both = {previous.data, (size_t)(segment.data + segment.size - previous.data)};
 
     if (previous.size == strlen("wiki") && strncasecmp(previous.data, "wiki", previous.size) == 0)
         return !script_ends_with(script, both);
-    return span_equal(previous, span_of("index.php")) && !islower((unsigned char)segment.data[0]) &&
+    return slice_equal(previous, slice_of("index.php")) && !islower((unsigned char)segment.data[0]) &&
            segment.data[0] != '_';
 }
 
-static void put_learnt_path(struct endpoints *endpoints, struct span path, struct span script,
+static void put_learnt_path(struct endpoints *endpoints, struct slice path, struct slice script,
                             struct writer *writer) {
-    struct span previous = {path.data, 0}, segment;
+    struct slice previous = {path.data, 0}, segment;
     uint64_t position = VOCABULARY_ROOT;
 
     for (size_t depth = 0; path_next_segment(&path, &segment); depth++, previous = segment) {
@@ -244,7 +241,7 @@ static void put_learnt_parameters(struct endpoints *endpoints, const char *uri, 
     uint64_t position = VOCABULARY_ROOT;
 
     for (size_t i = 0; i < endpoints->n_parameters; i++) {
-        struct span value = query_value(uri, endpoints->parameters[i]);
+        struct slice value = query_value(uri, endpoints->parameters[i]);
         size_t size_before = writer->size;
 
         if (value.size == 0)
@@ -263,14 +260,14 @@ size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *
                       char out[static ENDPOINT_BYTES]) {
     const struct endpoint_rule *rule = endpoints->rules, *end = rule + endpoints->n_rules;
     struct writer writer = {.data = out, .capacity = ENDPOINT_BYTES};
-    struct span path = uri_path(uri);
+    struct slice path = uri_path(uri);
 
-    while (rule < end && !pattern_matches((struct span){rule->text, rule->pattern_size}, path))
+    while (rule < end && !pattern_matches((struct slice){rule->text, rule->pattern_size}, path))
         rule++;
     if (rule < end)
         put_string(&writer, rule->name);
     else
-        put_learnt_path(endpoints, path, span_of(script), &writer);
+        put_learnt_path(endpoints, path, slice_of(script), &writer);
     put_learnt_parameters(endpoints, uri, &writer);
     return writer.size;
 }
@@ -283,7 +280,7 @@ size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
     put(&writer, uri_path(uri));
     path_size = writer.size;
     for (size_t i = 0; i < endpoints->n_parameters; i++) {
-        struct span value = query_value(uri, endpoints->parameters[i]);
+        struct slice value = query_value(uri, endpoints->parameters[i]);
 
         if (value.size == 0)
             continue;

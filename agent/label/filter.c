@@ -5,6 +5,7 @@
 #include <pwd.h>
 
 #include "base/parse.h"
+#include "base/slice.h"
 #include "base/text.h"
 
 static const char *const prefixes[] = {
@@ -62,15 +63,13 @@ static int parse_rule(const char *text, struct filter_rule *rule, struct error *
 }
 
 int filter_add(struct filter *filter, bool excludes, const char *list, struct error *error) {
-    AUTO_FREE char *copy = strdup(list);
-    char *rest = copy;
-
-    if (!copy)
-        return -ENOMEM;
-    for (const char *text; (text = strtok_r(rest, ", \t", &rest));) {
+    for (struct slice item; list_next(&list, &item);) {
+        AUTO_FREE char *text = strndup(item.data, item.size);
         struct filter_rule rule = {.excludes = excludes};
         int r;
 
+        if (!text)
+            return -ENOMEM;
         if (filter->n_rules == FILTER_MAX_RULES)
             return error_set(error, -E2BIG, "there can be at most %d filters; use a '*'", FILTER_MAX_RULES);
         r = parse_rule(text, &rule, error);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include "base/defaults.h"
 #include "base/text.h"
 #include "label/endpoint.h"
 #include "label/filter.h"
@@ -12,7 +13,6 @@
 #define MAX_OWN_LABELS 16
 #define MAX_KEY_BYTES 63
 #define MAX_VALUE_BYTES 255
-#define DEFAULT_SERVICE "php"
 
 /* Every label that we derive, and the parameters that the collector's API would mistake for labels. */
 static const char *const reserved_keys[] = {
@@ -84,7 +84,7 @@ void labeller_free(struct labeller *labeller) {
 }
 
 /* The names that Prometheus and Pyroscope take; they keep those that start with "__" for themselves. */
-static int validate_key(struct span key, struct error *error) {
+static int validate_key(struct slice key, struct error *error) {
     bool is_valid = key.size > 0 && key.size <= MAX_KEY_BYTES && !isdigit((unsigned char)key.data[0]) &&
                     !(key.size >= 2 && skip_prefix(key.data, "__"));
 
@@ -97,13 +97,13 @@ static int validate_key(struct span key, struct error *error) {
             "nor '__'",
             MAX_KEY_BYTES);
     for (size_t i = 0; i < ARRAY_SIZE(reserved_keys); i++)
-        if (span_equal(key, span_of(reserved_keys[i])))
+        if (slice_equal(key, slice_of(reserved_keys[i])))
             return error_set(error, -EINVAL, "the label name '%s' is reserved; choose another",
                              reserved_keys[i]);
     return 0;
 }
 
-static int add_own_label(struct labeller *labeller, struct span key, const char *value, bool is_from_path,
+static int add_own_label(struct labeller *labeller, struct slice key, const char *value, bool is_from_path,
                          struct error *error) {
     struct own_label *label = labeller->own, *end = label + labeller->n_own;
     int r = validate_key(key, error);
@@ -116,7 +116,7 @@ static int add_own_label(struct labeller *labeller, struct span key, const char 
                          MAX_VALUE_BYTES);
 
     /* A fixed label replaces its namesake; patterns add up, since each may match other scripts. */
-    while (label < end && (is_from_path || label->is_from_path || !span_equal(key, span_of(label->key))))
+    while (label < end && (is_from_path || label->is_from_path || !slice_equal(key, slice_of(label->key))))
         label++;
     if (label == labeller->own + MAX_OWN_LABELS)
         return error_set(error, -E2BIG, "there can be at most %d labels of your own", MAX_OWN_LABELS);
@@ -132,7 +132,7 @@ int labeller_add_fixed(struct labeller *labeller, const char *assignment, struct
 
     if (!equals)
         return error_set(error, -EINVAL, "expected KEY=VALUE, such as region=eu");
-    return add_own_label(labeller, (struct span){assignment, (size_t)(equals - assignment)}, equals + 1,
+    return add_own_label(labeller, (struct slice){assignment, (size_t)(equals - assignment)}, equals + 1,
                          false, error);
 }
 
@@ -141,7 +141,7 @@ static struct labeller *labeller_at(void *field) {
 }
 
 int labeller_parse_fixed_label(const char *key, const char *value, void *target, struct error *error) {
-    return add_own_label(labeller_at(target), span_of(key), value, false, error);
+    return add_own_label(labeller_at(target), slice_of(key), value, false, error);
 }
 
 static int parse_service(const char *value, void *field, struct error *error) {
@@ -149,7 +149,7 @@ static int parse_service(const char *value, void *field, struct error *error) {
 }
 
 static int parse_from_path(const char *value, void *field, struct error *error) {
-    struct span pattern = span_of(value), segment;
+    struct slice pattern = slice_of(value), segment;
     int r = pattern_validate(pattern, error);
 
     if (r < 0)
@@ -198,7 +198,7 @@ bool labeller_includes(const struct labeller *labeller, const struct process_fac
     return filter_includes(&labeller->filter, process);
 }
 
-static void set_add(struct label_set *set, const char *key, struct span value) {
+static void set_add(struct label_set *set, const char *key, struct slice value) {
     int key_id, value_id;
 
     if (value.size == 0 || set->error)
@@ -211,62 +211,62 @@ static void set_add(struct label_set *set, const char *key, struct span value) {
         set->labels[set->size++] = (struct label){(uint32_t)key_id, (uint32_t)value_id};
 }
 
-static struct span bounded(struct vocabulary *vocabulary, struct span value) {
+static struct slice bounded(struct vocabulary *vocabulary, struct slice value) {
     uint64_t position = VOCABULARY_ROOT;
 
     if (value.size == 0 ||
         (value.size <= MAX_VALUE_BYTES && vocabulary_admit(vocabulary, &position, value.data, value.size)))
         return value;
-    return span_of(PLACEHOLDER_OTHER);
+    return slice_of(PLACEHOLDER_OTHER);
 }
 
 /* A pool that someone troubled to name, else the service's name without its instance. "www" is FPM's stock
  * pool, and systemd-run makes up a name for each run. */
-static struct span default_service(const struct process_facts *process) {
+static struct slice default_service(const struct process_facts *process) {
     if (process->pool[0] && !streq(process->pool, "www"))
-        return span_of(process->pool);
+        return slice_of(process->pool);
     if (has_suffix(process->unit, ".service") && !skip_prefix(process->unit, "run-"))
-        return (struct span){process->unit,
-                             MIN(strcspn(process->unit, "@"), strlen(process->unit) - strlen(".service"))};
-    return span_of(DEFAULT_SERVICE);
+        return (struct slice){process->unit,
+                              MIN(strcspn(process->unit, "@"), strlen(process->unit) - strlen(".service"))};
+    return slice_of(DEFAULT_SERVICE);
 }
 
-static struct span method_label(const char *method) {
+static struct slice method_label(const char *method) {
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
         if (streq(method, methods[i]))
-            return span_of(method);
-    return span_of(*method ? PLACEHOLDER_OTHER : "");
+            return slice_of(method);
+    return slice_of(*method ? PLACEHOLDER_OTHER : "");
 }
 
 /* In lower case, without a port or a final dot. */
-static struct span vhost_label(struct labeller *labeller, const char *vhost,
-                               char out[static MAX_VALUE_BYTES]) {
+static struct slice vhost_label(struct labeller *labeller, const char *vhost,
+                                char out[static MAX_VALUE_BYTES]) {
     const char *bracket = vhost[0] == '[' ? strchr(vhost, ']') : NULL;
     size_t size = bracket ? (size_t)(bracket + 1 - vhost) : strcspn(vhost, ":");
 
     if (size > 0 && vhost[size - 1] == '.')
         size--;
     if (size > MAX_VALUE_BYTES)
-        return span_of(PLACEHOLDER_OTHER);
+        return slice_of(PLACEHOLDER_OTHER);
     for (size_t i = 0; i < size; i++)
         out[i] = (char)(isascii(vhost[i]) ? tolower(vhost[i]) : vhost[i]);
-    return bounded(&labeller->vhosts, (struct span){out, size});
+    return bounded(&labeller->vhosts, (struct slice){out, size});
 }
 
 static void add_request_labels(struct labeller *labeller, const struct request_facts *request,
                                struct label_set *set) {
     const char *slash = strrchr(request->script, '/');
-    struct span entry = bounded(&labeller->entries, span_of(slash ? slash + 1 : request->script));
+    struct slice entry = bounded(&labeller->entries, slice_of(slash ? slash + 1 : request->script));
     char endpoint[ENDPOINT_BYTES], vhost[MAX_VALUE_BYTES];
 
-    set_add(set, LABEL_REQUEST_ID, span_of(request->id));
+    set_add(set, LABEL_REQUEST_ID, slice_of(request->id));
     set_add(set, LABEL_ENTRY, entry);
     set_add(set, LABEL_METHOD, method_label(request->method));
     set_add(set, LABEL_VHOST, vhost_label(labeller, request->vhost, vhost));
     if (request->uri[0]) {
         size_t size = endpoints_name(&labeller->endpoints, request->uri, request->script, endpoint);
 
-        set_add(set, LABEL_ENDPOINT, (struct span){endpoint, size});
+        set_add(set, LABEL_ENDPOINT, (struct slice){endpoint, size});
     } else {
         set_add(set, LABEL_ENDPOINT, entry);
     }
@@ -277,13 +277,13 @@ static void add_request_labels(struct labeller *labeller, const struct request_f
 static void add_own_labels(struct labeller *labeller, const struct request_facts *request,
                            struct label_set *set) {
     const struct own_label *end = labeller->own + labeller->n_own;
-    struct span value;
+    struct slice value;
 
     for (const struct own_label *label = labeller->own; label < end; label++)
         if (!label->is_from_path)
-            set_add(set, label->key, span_of(label->value));
+            set_add(set, label->key, slice_of(label->value));
     for (const struct own_label *label = labeller->own; request && label < end; label++)
-        if (label->is_from_path && pattern_capture(span_of(label->value), span_of(request->script), &value))
+        if (label->is_from_path && pattern_capture(slice_of(label->value), slice_of(request->script), &value))
             set_add(set, label->key, bounded(&labeller->path_values, value));
 }
 
@@ -291,13 +291,13 @@ int labeller_labels(struct labeller *labeller, const struct process_facts *proce
                     const struct request_facts *request, struct profile *profile) {
     struct label_set set = {.profile = profile};
 
-    set_add(&set, LABEL_HOST, span_of(labeller->host));
+    set_add(&set, LABEL_HOST, slice_of(labeller->host));
     set_add(&set, LABEL_SERVICE, default_service(process));
-    set_add(&set, LABEL_PHP_VERSION, span_of(process->php_version));
-    set_add(&set, LABEL_POOL, span_of(process->pool));
-    set_add(&set, LABEL_UNIT, span_of(process->unit));
-    set_add(&set, LABEL_CONTAINER, span_of(process->container_id));
-    set_add(&set, LABEL_POD, span_of(process->pod_uid));
+    set_add(&set, LABEL_PHP_VERSION, slice_of(process->php_version));
+    set_add(&set, LABEL_POOL, slice_of(process->pool));
+    set_add(&set, LABEL_UNIT, slice_of(process->unit));
+    set_add(&set, LABEL_CONTAINER, slice_of(process->container_id));
+    set_add(&set, LABEL_POD, slice_of(process->pod_uid));
     if (request)
         add_request_labels(labeller, request, &set);
     add_own_labels(labeller, request, &set);

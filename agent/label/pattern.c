@@ -5,7 +5,7 @@
 
 #define REST_SUFFIX "...}"
 
-bool path_next_segment(struct span *path, struct span *ret) {
+bool path_next_segment(struct slice *path, struct slice *ret) {
     const char *start = path->data, *end = path->data + path->size, *stop;
 
     while (start < end && *start == '/')
@@ -15,36 +15,36 @@ bool path_next_segment(struct span *path, struct span *ret) {
     stop = memchr(start, '/', (size_t)(end - start));
     if (!stop)
         stop = end;
-    *ret = (struct span){start, (size_t)(stop - start)};
-    *path = (struct span){stop, (size_t)(end - stop)};
+    *ret = (struct slice){start, (size_t)(stop - start)};
+    *path = (struct slice){stop, (size_t)(end - stop)};
     return true;
 }
 
-struct span pattern_placeholder(struct span segment) {
+struct slice pattern_placeholder(struct slice segment) {
     if (segment.size < 2 || segment.data[0] != '{' || segment.data[segment.size - 1] != '}')
-        return (struct span){segment.data, 0};
-    return (struct span){segment.data + 1, segment.size - 2};
+        return (struct slice){segment.data, 0};
+    return (struct slice){segment.data + 1, segment.size - 2};
 }
 
-bool pattern_names_label(struct span segment) {
-    return pattern_placeholder(segment).size > 0 && !span_equal(segment, span_of("{_}"));
+bool pattern_names_label(struct slice segment) {
+    return pattern_placeholder(segment).size > 0 && !slice_equal(segment, slice_of("{_}"));
 }
 
-static bool matches_rest(struct span segment) {
+static bool matches_rest(struct slice segment) {
     const size_t size = strlen(REST_SUFFIX);
 
     return segment.size > size && segment.data[0] == '{' &&
            memcmp(segment.data + segment.size - size, REST_SUFFIX, size) == 0;
 }
 
-int pattern_validate(struct span pattern, struct error *error) {
+int pattern_validate(struct slice pattern, struct error *error) {
     bool has_rest = false;
-    struct span segment;
+    struct slice segment;
 
     if (pattern.size == 0 || pattern.data[0] != '/')
         return error_set(error, -EINVAL, "expected a pattern that starts with '/', such as /users/{name}");
     while (path_next_segment(&pattern, &segment)) {
-        struct span name = pattern_placeholder(segment), inside = name.size > 0 ? name : segment;
+        struct slice name = pattern_placeholder(segment), inside = name.size > 0 ? name : segment;
 
         if (has_rest)
             return error_set(error, -EINVAL, "nothing can follow {name...} in a pattern");
@@ -60,14 +60,14 @@ int pattern_validate(struct span pattern, struct error *error) {
 }
 
 /* Takes what `pattern` matches off the start of `path`. */
-static bool consume(struct span pattern, struct span *path, struct span *first_capture) {
-    struct span wanted, segment;
+static bool consume(struct slice pattern, struct slice *path, struct slice *first_capture) {
+    struct slice wanted, segment;
 
     while (path_next_segment(&pattern, &wanted)) {
         if (!path_next_segment(path, &segment))
             return false;
         if (pattern_placeholder(wanted).size == 0) {
-            if (!span_equal(wanted, segment))
+            if (!slice_equal(wanted, segment))
                 return false;
             continue;
         }
@@ -79,13 +79,13 @@ static bool consume(struct span pattern, struct span *path, struct span *first_c
     return true;
 }
 
-bool pattern_matches(struct span pattern, struct span path) {
-    struct span unused = {0};
+bool pattern_matches(struct slice pattern, struct slice path) {
+    struct slice unused = {0};
 
     return consume(pattern, &path, &unused) && !path_next_segment(&path, &unused);
 }
 
-bool pattern_capture(struct span pattern, struct span path, struct span *ret) {
-    *ret = (struct span){0};
+bool pattern_capture(struct slice pattern, struct slice path, struct slice *ret) {
+    *ret = (struct slice){0};
     return consume(pattern, &path, ret) && ret->data;
 }

@@ -68,6 +68,11 @@ bool secret_equals(const struct secret *secret, const char *given) {
     return secret->text[0] && CRYPTO_memcmp(padded.text, secret->text, sizeof(padded.text)) == 0;
 }
 
+bool secret_slice_equals(struct slice secret, struct slice given) {
+    return secret.size > 0 && given.size == secret.size &&
+           CRYPTO_memcmp(given.data, secret.data, secret.size) == 0;
+}
+
 /* NULL if the header is of another scheme. */
 static const char *credentials_of(const char *header, const char *scheme) {
     size_t size = strlen(scheme);

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/slice.h"
 
 #define SECRET_MAX_BYTES 4095
 
@@ -19,6 +20,9 @@ int secret_read(const char *source, void *field, struct error *error);
 
 /* The time taken does not depend on the secret. Nothing equals an empty one. */
 bool secret_equals(const struct secret *secret, const char *given);
+
+/* The same for a secret that is not padded, so the time taken tells whether the sizes are equal. */
+bool secret_slice_equals(struct slice secret, struct slice given);
 
 /* True if `header`, the value of an HTTP Authorization or NULL, has the secret as a bearer token, or as the
  * password of Basic, which go tool pprof takes from a URL. */

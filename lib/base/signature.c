@@ -2,12 +2,12 @@
 #include "base/signature.h"
 
 #include <errno.h>
-#include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <string.h>
 
 #include "base/hex.h"
+#include "base/secret.h"
 
 int signature_make(const char *secret, const void *body, size_t size, char ret[SIGNATURE_BYTES]) {
     unsigned char mac[SHA256_DIGEST_LENGTH];
@@ -25,8 +25,5 @@ int signature_verify(const char *secret, const void *body, size_t size, const ch
 
     if (r < 0)
         return r;
-    if (strlen(signature) != sizeof(expected) - 1 ||
-        CRYPTO_memcmp(signature, expected, sizeof(expected)) != 0)
-        return -EKEYREJECTED;
-    return 0;
+    return secret_slice_equals(slice_of(expected), slice_of(signature)) ? 0 : -EKEYREJECTED;
 }

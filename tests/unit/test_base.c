@@ -11,6 +11,7 @@
 #include "base/gzip.h"
 #include "base/map.h"
 #include "base/parse.h"
+#include "base/slice.h"
 #include "base/text.h"
 #include "support/faults.h"
 #include "support/unit.h"
@@ -101,6 +102,24 @@ static void numbers_are_parsed_strictly(void **state) {
     assert_int_equal(n, 1250 * NS_PER_MS);
     must(parse_duration_ns(".5", NS_PER_MS, &n));
     assert_int_equal(n, 500 * NS_PER_US);
+}
+
+static void commas_and_blanks_separate_a_list(void **state) {
+    static const char *const empty_lists[] = {NULL, "", " ,\t,"}, *const items[] = {"a", "b;c", "de"};
+    const char *list = ", a,,b;c \tde,";
+    struct slice item;
+
+    assert_true(list_has(list, slice_of("de")));
+    assert_false(list_has(list, slice_of("d")) || list_has(list, slice_of("def")) ||
+                 list_has(list, slice_of("")));
+    for (size_t i = 0; i < ARRAY_SIZE(items); i++)
+        assert_true(list_next(&list, &item) && slice_equal(item, slice_of(items[i])));
+    assert_false(list_next(&list, &item));
+
+    for (size_t i = 0; i < ARRAY_SIZE(empty_lists); i++) {
+        list = empty_lists[i];
+        assert_false(list_next(&list, &item));
+    }
 }
 
 static void text_escapes_what_it_cannot_hold(void **state) {
@@ -276,6 +295,7 @@ int main(void) {
         cmocka_unit_test(buffer_errors_stick),
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(numbers_are_parsed_strictly),
+        cmocka_unit_test(commas_and_blanks_separate_a_list),
         cmocka_unit_test(text_escapes_what_it_cannot_hold),
         cmocka_unit_test(every_byte_is_judged_alike_wherever_it_lies),
         cmocka_unit_test(escaped_text_is_valid_and_reversible),
