@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 #include <stdatomic.h>
 
-#include "base/listen.h"
+#include "base/address.h"
 #include "base/parse.h"
 
 #define MAX_CONNECTIONS 2000

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "base/listen.h"
+#include "base/address.h"
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/prometheus.h"

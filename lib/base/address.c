@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/parse.h"
 #include "base/text.h"
 
@@ -64,4 +65,15 @@ bool listen_address_is_loopback(const union listen_address *address) {
     if (address->any.sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
     return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+int listen_on(union listen_address *address, int backlog) {
+    AUTO_CLOSE int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t size = sizeof(*address);
+
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address->any, size) < 0 || listen(fd, backlog) < 0 ||
+        getsockname(fd, &address->any, &size) < 0)
+        return -errno;
+    return TAKE_FD(fd);
 }

@@ -29,3 +29,7 @@ int listen_address_parse(const char *value, void *field, struct error *error);
 /* Returns `out`. */
 const char *listen_address_format(const union listen_address *address, char out[ADDRESS_TEXT_BYTES]);
 bool listen_address_is_loopback(const union listen_address *address);
+
+/* Returns a non-blocking TCP socket that listens on `address`, which becomes the one that was bound. A socket
+ * that libmicrohttpd opens would tell neither why it failed nor which port it got. */
+int listen_on(union listen_address *address, int backlog);

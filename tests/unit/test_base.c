@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "base/address.h"
 #include "base/array.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -102,6 +103,20 @@ static void numbers_are_parsed_strictly(void **state) {
     assert_int_equal(n, 1250 * NS_PER_MS);
     must(parse_duration_ns(".5", NS_PER_MS, &n));
     assert_int_equal(n, 500 * NS_PER_US);
+}
+
+static void addresses_are_split_strictly(void **state) {
+    static const char *const bad[] = {"",      ":",    ":1",  "a",      "a:",        "a:65536",
+                                      "::1:1", "[]:1", "[:1", "me@a:1", "http://a:1"};
+    struct address address;
+
+    must(address_split("[::1]:65535", &address));
+    assert_string_equal(address.host, "::1");
+    assert_int_equal(address.port, 65535);
+    must(address_split("redis.example:0", &address));
+    assert_string_equal(address.host, "redis.example");
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_int_equal(address_split(bad[i], &address), -EINVAL);
 }
 
 static void commas_and_blanks_separate_a_list(void **state) {
@@ -295,6 +310,7 @@ int main(void) {
         cmocka_unit_test(buffer_errors_stick),
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(numbers_are_parsed_strictly),
+        cmocka_unit_test(addresses_are_split_strictly),
         cmocka_unit_test(commas_and_blanks_separate_a_list),
         cmocka_unit_test(text_escapes_what_it_cannot_hold),
         cmocka_unit_test(every_byte_is_judged_alike_wherever_it_lies),

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <sys/mman.h>
 
-#include "base/address.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/settings.h"
@@ -62,25 +61,10 @@ static void faults_are_reported(void **state) {
     assert_faults_are_reported(FAULT_ALLOCATION, load_and_free, NULL);
 }
 
-static void addresses(void **state) {
-    static const char *const bad[] = {"",      ":",    ":1",  "a",      "a:",        "a:65536",
-                                      "::1:1", "[]:1", "[:1", "me@a:1", "http://a:1"};
-    struct address address;
-
-    must(address_split("[::1]:65535", &address));
-    assert_string_equal(address.host, "::1");
-    assert_int_equal(address.port, 65535);
-    must(address_split("redis.example:0", &address));
-    assert_string_equal(address.host, "redis.example");
-    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        assert_int_equal(address_split(bad[i], &address), -EINVAL);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_reach_their_fields),
         cmocka_unit_test(faults_are_reported),
-        cmocka_unit_test(addresses),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
