@@ -47,7 +47,7 @@ int profile_copy_string(struct profile_copier *copier, uint32_t string) {
     return memo_set(&copier->strings, string, profile_intern_string(copier->to, text, strlen(text)));
 }
 
-int profile_copy_function(struct profile_copier *copier, uint32_t function) {
+static int copy_function(struct profile_copier *copier, uint32_t function) {
     int id = memo_get(&copier->functions, function), name, file;
     const struct function *from;
 
@@ -77,7 +77,7 @@ int profile_copy_stack(struct profile_copier *copier, uint32_t stack) {
     if (ARRAY_RESERVE(copier->frames, copier->frames_capacity, n) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < n; i++) {
-        int function = profile_copy_function(copier, frames[i].function);
+        int function = copy_function(copier, frames[i].function);
 
         if (function < 0)
             return function;

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHUNK_BYTES \
-    (64 * KIB) /* below malloc's threshold for mmap, so that the next arena reuses the pages */
+/* Below malloc's threshold for mmap, so that the next arena reuses the pages. */
+#define CHUNK_BYTES (64 * KIB)
 #define ALIGNMENT sizeof(uint64_t)
 
 struct arena_chunk {

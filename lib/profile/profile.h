@@ -147,7 +147,6 @@ DEFINE_CLEANUP(struct profile_copier *, profile_copier_free)
 
 /* These take an ID in `from` and return the ID in `to`. */
 int profile_copy_string(struct profile_copier *copier, uint32_t string);
-int profile_copy_function(struct profile_copier *copier, uint32_t function);
 int profile_copy_stack(struct profile_copier *copier, uint32_t stack);
 int profile_copy_labels(struct profile_copier *copier, uint32_t labels);
 

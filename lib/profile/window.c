@@ -32,7 +32,23 @@ int window_add_request(struct window *window) {
     return (int)window->n_requests++;
 }
 
-int window_copy_request(struct window *window, struct profile_copier *copier,
+int window_add_tally(struct window *window, struct request_tally tally) {
+    if (ARRAY_RESERVE(window->tallies, window->tallies_capacity, window->n_tallies + 1) < 0)
+        return -ENOMEM;
+    window->tallies[window->n_tallies++] = tally;
+    return 0;
+}
+
+/* True if it has a timeline, or is an early fragment of a request that is due one. */
+static bool request_is_kept(const struct request_record *record) {
+    if (record->n_spans > 0)
+        return true;
+    return !(record->flags & REQUEST_CAPPED) &&
+           (record->flags & (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED));
+}
+
+/* Appends a copy of another window's record, timeline included, and returns its index. */
+static int copy_request(struct window *window, struct profile_copier *copier,
                         const struct request_record *record) {
     AUTO_FREE struct span *spans = NULL;
     int labels, path, index;
@@ -63,20 +79,6 @@ int window_copy_request(struct window *window, struct profile_copier *copier,
     window->requests[index].path = path;
     window->requests[index].spans = TAKE_PTR(spans);
     return index;
-}
-
-int window_add_tally(struct window *window, struct request_tally tally) {
-    if (ARRAY_RESERVE(window->tallies, window->tallies_capacity, window->n_tallies + 1) < 0)
-        return -ENOMEM;
-    window->tallies[window->n_tallies++] = tally;
-    return 0;
-}
-
-bool request_is_kept(const struct request_record *record) {
-    if (record->n_spans > 0)
-        return true;
-    return !(record->flags & REQUEST_CAPPED) &&
-           (record->flags & (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED));
 }
 
 struct reduction {
@@ -146,8 +148,7 @@ static int reduce_request(struct reduction *reduction, uint32_t index) {
     const struct request_record *record = &reduction->from->requests[index];
 
     if (reduction->detail == WINDOW_ALL || (reduction->detail == WINDOW_KEPT && request_is_kept(record)))
-        return memo_set(&reduction->requests, index,
-                        window_copy_request(reduction->to, reduction->copier, record));
+        return memo_set(&reduction->requests, index, copy_request(reduction->to, reduction->copier, record));
     if (record->flags & REQUEST_FINAL)
         return reduce_tally(reduction, (struct request_tally){record->labels, 1, record->duration_ns});
     return 0;

@@ -83,15 +83,7 @@ DEFINE_CLEANUP(struct window *, window_free)
 /* Appends a zeroed record and returns its index. */
 int window_add_request(struct window *window);
 
-/* Appends a copy of another window's record, timeline included, and returns its index. `copier` leads from
- * that window's profile to this one's. */
-int window_copy_request(struct window *window, struct profile_copier *copier,
-                        const struct request_record *record);
-
 int window_add_tally(struct window *window, struct request_tally tally);
-
-/* True if it has a timeline, or is an early fragment of a request that is due one. */
-bool request_is_kept(const struct request_record *record);
 
 enum window_detail {
     WINDOW_ALL,        /* every request */

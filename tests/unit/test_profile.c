@@ -230,10 +230,20 @@ static void reducing_keeps_time_and_the_number_of_requests(void **state) {
     }
 }
 
+static bool stays_among_the_kept(uint32_t flags) {
+    CLEANUP(window_freep) struct window *window = NULL, *reduced = NULL;
+
+    must(window_new(&window));
+    must(window_add_request(window));
+    window->requests[0].flags = flags;
+    must(window_reduce(window, WINDOW_KEPT, &reduced));
+    return reduced->n_requests == 1;
+}
+
 static void early_fragments_of_a_slow_request_are_kept(void **state) {
-    assert_true(request_is_kept(&(struct request_record){.flags = REQUEST_SLOW}));
-    assert_false(request_is_kept(&(struct request_record){.flags = REQUEST_SLOW | REQUEST_CAPPED}));
-    assert_false(request_is_kept(&(struct request_record){.flags = REQUEST_FINAL | REQUEST_CLI}));
+    assert_true(stays_among_the_kept(REQUEST_SLOW));
+    assert_false(stays_among_the_kept(REQUEST_SLOW | REQUEST_CAPPED));
+    assert_false(stays_among_the_kept(REQUEST_FINAL | REQUEST_CLI));
 }
 
 static int transform(void *window) {
