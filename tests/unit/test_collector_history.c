@@ -69,7 +69,7 @@ static void upload_at(struct world *world, int64_t start) {
 
         /* A release a week, so that the dictionary has something to forget. */
         snprintf(stack, sizeof(stack), "/release%" PRId64 "/index.php;%u", start / (7 * DAY), fact->stack);
-        snprintf(labels, sizeof(labels), "endpoint=%s entry=%s host=%s", values[fact->values[0]],
+        snprintf(labels, sizeof(labels), "endpoint=%s,entry=%s,host=%s", values[fact->values[0]],
                  values[fact->values[1]], values[fact->values[2]]);
         traffic_add_sample(window, stack, labels, fact->weight);
         label_set = must(intern_label_strings(window->profile, set, N_KEYS));

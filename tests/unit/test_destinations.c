@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "export/sender.h"
 #include "support/faults.h"
+#include "support/scratch_folder.h"
 #include "support/traffic.h"
 #include "support/unit.h"
 

@@ -6,7 +6,7 @@
 #include "support/traffic.h"
 #include "support/unit.h"
 
-#define WEB "entry=index.php method=GET"
+#define WEB "entry=index.php,method=GET"
 #define ONE_SECOND ((struct weight){NS_PER_SEC, NS_PER_SEC, 1})
 
 static int collect(void *out, const char *line) {

@@ -7,6 +7,7 @@
 #include "export/queue.h"
 #include "export/spool.h"
 #include "support/faults.h"
+#include "support/scratch_folder.h"
 #include "support/traffic.h"
 #include "support/unit.h"
 

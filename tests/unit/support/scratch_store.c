@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "collector/settings.h"
-#include "traffic.h"
+#include "scratch_folder.h"
 #include "unit.h"
 
 void scratch_store_reopen(struct scratch_store *scratch) {

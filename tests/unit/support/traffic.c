@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 #include "traffic.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "profiles.h"
 #include "unit.h"
 
 static uint32_t intern_stack(struct profile *profile, const char *stack) {
     AUTO_FREE char *copy = strdup(stack);
     struct frame frames[16];
-    size_t first = sizeof(frames) / sizeof(frames[0]), n = 0;
+    size_t first = ARRAY_SIZE(frames), n = 0;
 
     for (char *rest = copy, *frame; (frame = strsep(&rest, ";")); n++) {
         const char *name = strsep(&frame, "|"), *file = frame ? frame : name[0] == '/' ? name : "";
@@ -20,22 +20,8 @@ static uint32_t intern_stack(struct profile *profile, const char *stack) {
     return (uint32_t)must(profile_intern_stack(profile, frames + first, n));
 }
 
-static uint32_t intern_labels(struct profile *profile, const char *text) {
-    AUTO_FREE char *copy = strdup(text);
-    struct label labels[PROFILE_MAX_LABELS];
-    size_t n = 0;
-
-    for (char *rest = copy, *value; (value = strsep(&rest, " ")) && *value; n++) {
-        const char *key = strsep(&value, "=");
-
-        labels[n].key = (uint32_t)must(profile_intern_string(profile, key, strlen(key)));
-        labels[n].value = (uint32_t)must(profile_intern_string(profile, value, value ? strlen(value) : 0));
-    }
-    return (uint32_t)must(profile_intern_labels(profile, labels, n));
-}
-
 void traffic_add_sample(struct window *window, const char *stack, const char *labels, struct weight weight) {
-    struct sample sample = {intern_stack(window->profile, stack), intern_labels(window->profile, labels), 0,
+    struct sample sample = {intern_stack(window->profile, stack), labels_of(window->profile, labels), 0,
                             weight};
 
     must(profile_add(window->profile, &sample));
@@ -55,10 +41,10 @@ struct window *traffic_window(unsigned n_requests, unsigned n_kept, uint64_t see
         struct request_record *record = &window->requests[index];
         char labels[128];
 
-        snprintf(labels, sizeof(labels), "entry=index.php method=GET request_id=%" PRIx64,
+        snprintf(labels, sizeof(labels), "entry=index.php,method=GET,request_id=%" PRIx64,
                  random_below(&seed, UINT64_MAX));
         *record = (struct request_record){.flags = REQUEST_FINAL | (i < n_kept ? REQUEST_SLOW : 0),
-                                          .labels = intern_labels(window->profile, labels),
+                                          .labels = labels_of(window->profile, labels),
                                           .start_unix_ns = profile_times(window->profile)->start_unix_ns,
                                           .duration_ns = weight.wall_ns};
         memcpy(record->execution, &seed, sizeof(seed));
@@ -66,20 +52,4 @@ struct window *traffic_window(unsigned n_requests, unsigned n_kept, uint64_t see
                          &(struct sample){stack, record->labels, (uint32_t)index + 1, weight}));
     }
     return window;
-}
-
-char *scratch_folder_new(void) {
-    char *path = strdup("/tmp/flashlamp-test-XXXXXX");
-
-    assert_non_null(mkdtemp(path));
-    return path;
-}
-
-static int remove_one(const char *path, const struct stat *status, int type, struct FTW *position) {
-    return remove(path);
-}
-
-void scratch_folder_remove(char *path) {
-    assert_int_equal(nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS), 0);
-    free(path);
 }
