@@ -2,14 +2,17 @@
 """Frames that differ have different names, names are never stale, and any bytes make valid output."""
 import json
 import os
+import re
 
 import pytest
 from pytest import approx
 
 from support.engine import PRELUDE, RATE_HZ, escaped, frame_name, profile_script, split
 from support.flashlamp import FLASHLAMP, Agent, Collector, Record
-from support.php import Cgi
-from support.pprof import Profile
+from support.matrix import require
+from support.php import Cgi, Fpm
+from support.pprof import Profile, go_pprof
+from support.scripts import script
 
 
 @pytest.mark.alone
@@ -31,47 +34,59 @@ def test_methods_and_closures_stay_apart(lab, php):
     assert {"Base::inherited", "User::mixed"} <= profile.functions()
 
 
-def release(name):
-    """Every release has the same shape and the same lengths, so PHP puts it at the same addresses."""
-    return PRELUDE + f"""
-        class Class_{name} {{ static function method_{name}() {{ burn(4); }} }}
-        function function_{name}() {{ Class_{name}::method_{name}(); }}
-        function_{name}();"""
+def write_release(lab, file, name):
+    """Releases whose names are of one length differ in nothing else, so PHP puts them at the same addresses.
+
+    Returns the path, and the frames that are this release's own.
+    """
+    path = script(lab, file, f"""
+        class Class_{name} {{ static function method_{name}() {{ function_{name}(); }} }}
+        function function_{name}() {{ $closure = function () {{ burn(4); }}; $closure(); }}
+        Class_{name}::method_{name}();""")
+    return path, {str(path), f"Class_{name}::method_{name}", f"function_{name}", f"{{closure:{path}(3)}}"}
 
 
-def assert_each_request_has_its_own_names(profile, names):
-    for number, name in enumerate(names):
-        seen = {frame for frame in profile.functions(request_id=f"r{number}")
-                if frame.startswith(("Class_", "function_"))}
-        assert seen == {f"function_{name}", f"Class_{name}::method_{name}"}
+def assert_each_request_has_its_own_names(profile, expected):
+    shared = {"[engine]", "burn", "cpu_ms", "getrusage"}
+    for number, names in enumerate(expected):
+        assert profile.functions(request_id=f"r{number}") - shared == names
 
 
-def test_names_are_not_stale_when_the_heap_is_reused(lab, php):
-    server, names = Cgi(lab, php), ["aaa", "bbb"] * 10
+@pytest.fixture(params=[Cgi, Fpm])
+def server_type(request, php):
+    require(php, server=request.param.__name__.lower())
+    return request.param
+
+
+def test_names_are_not_stale_when_the_heap_is_reused(lab, php, server_type):
+    releases = [write_release(lab, f"{name}.php", name) for name in ("aa", "bb")] * 20
+    server = server_type(lab, php)
     record = Record(lab, "-r", RATE_HZ, pid=server.pid)
-    for number, name in enumerate(names):
-        server.request(lab.write(f"{name}.php", release(name)), headers={"X-Request-Id": f"r{number}"})
-    assert_each_request_has_its_own_names(record.profile(), names)
+    for number, (path, _) in enumerate(releases):
+        server.request(path, headers={"X-Request-Id": f"r{number}"})
+    assert_each_request_has_its_own_names(record.profile(), [names for _, names in releases])
 
 
-def test_names_are_not_stale_after_opcache_reset(lab, php):
-    server = Cgi(lab, php, opcache=True, ini={"opcache.validate_timestamps": 0})
-    reset = lab.write("reset.php", "<?php echo opcache_get_status()['opcache_statistics']['manual_restarts'];"
-                                   "opcache_reset();")
-    record, names = Record(lab, "-r", RATE_HZ, pid=server.pid), []
-    for n_restarts, name in enumerate(["aaa", "bbb", "ccc", "aaa"]):
-        script = lab.write("index.php", release(name))
-        for _ in range(3):
-            server.request(script, headers={"X-Request-Id": f"r{len(names)}"})
-            names.append(name)
-        assert server.request(reset).text == str(n_restarts)
-    assert_each_request_has_its_own_names(record.profile(), names)
+def test_names_are_not_stale_after_opcache_reset(lab, php, server_type):
+    server = server_type(lab, php, opcache=True, ini={"opcache.validate_timestamps": 0})
+    reset = lab.write("reset.php", "<?php echo opcache_get_status()['opcache_statistics']['manual_restarts'],"
+                                   "' ', (int) opcache_reset();")
+    record, expected = Record(lab, "-r", RATE_HZ, pid=server.pid), []
+    for n_restarts, name in enumerate("abcdefgha"):
+        path, names = write_release(lab, "index.php", name)
+        for _ in range(4):
+            server.request(path, headers={"X-Request-Id": f"r{len(expected)}"})
+            expected.append(names)
+        assert server.request(reset).text == f"{n_restarts} 1"
+    assert_each_request_has_its_own_names(record.profile(), expected)
 
 
-LONG = b"n" * 999
+# Neighbours differ only in bytes that some format cannot hold, or past the length at which a name is cut.
+MAX_NAME_BYTES, LONG = 1024, b"n" * 1000
 AWKWARD_FUNCTIONS = [b"caf\xe9", b"caf\xe8", "café".encode(), "caf\ufffdE9".encode(), LONG + b"a",
                      LONG + b"b", LONG * 3 + b"a", LONG * 3 + b"b"]
-AWKWARD_FILES = [b"a;b\nc.php", b"a;b c.php", b"a:b c.php", b"<script>\"'\\\x1b[2J.php"]
+AWKWARD_FILES = [b"a;b\nc.php", b"a;b\rc.php", b"a;b\xffc.php", b"a;b c.php", b"a:b c.php", b"a b 1",
+                 b"<!--<script>\"'\\\x1b[2J.php"]
 N_AWKWARD = len(AWKWARD_FUNCTIONS) + len(AWKWARD_FILES) + 2
 
 
@@ -102,21 +117,32 @@ def test_any_bytes_give_valid_output_in_every_format(lab, php):
     profile = Profile(recorded)
     names = callers_of_burn(profile.stacks())
     assert len(names) == N_AWKWARD
-    assert {escaped(name) for name in AWKWARD_FUNCTIONS if len(name) <= 1000} <= names
+    assert {escaped(name) for name in AWKWARD_FUNCTIONS if len(name) <= MAX_NAME_BYTES} <= names
     assert {f"{lab.dir}/{frame_name(name)}" for name in AWKWARD_FILES} <= names
     assert profile.label_values("entry") == {escaped(b"entr\xe9e.php")}
     assert all(text.isprintable() for text in profile.strings)
+    traces = go_pprof(lab, "-traces", recorded)
+    assert all(f" {name}\n" in traces for name in names)
 
     def convert(suffix):
         lab.run([FLASHLAMP, "report", "-o", lab.dir / f"out{suffix}", recorded])
-        return (lab.dir / f"out{suffix}").read_bytes().decode()
+        text = (lab.dir / f"out{suffix}").read_bytes().decode()
+        assert suffix == ".html" or text.replace("\n", "").isprintable()
+        return text
 
-    folded = [line.rpartition(" ") for line in convert(".folded").splitlines()]
-    assert all(weight.isdigit() for _, _, weight in folded)
-    assert len(callers_of_burn(stack.split(";") for stack, _, _ in folded)) == N_AWKWARD
-    assert names <= {frame["name"] for frame in json.loads(convert(".speedscope.json"))["shared"]["frames"]}
-    assert convert(".txt").replace("\n", "").isprintable()
-    assert "<script>\"'" not in convert(".html")
+    lines = [line.split(" ") for line in convert(".folded").splitlines()]
+    assert all(len(line) == 2 and line[1].isdigit() and int(line[1]) > 0 for line in lines)
+    assert callers_of_burn(stack.split(";") for stack, _ in lines) == {
+        name.replace(";", "\ufffd3B") for name in names}
+
+    document = json.loads(convert(".speedscope.json"))
+    frames = [frame["name"] for frame in document["shared"]["frames"]]
+    stacks = document["profiles"][0]["samples"]
+    assert callers_of_burn([frames[index] for index in stack] for stack in stacks) == names
+
+    summary = convert(".txt")
+    assert all(f" {name}\n" in summary for name in names)
+    assert not re.search("<!--<script>|<script>\"'", convert(".html"))
 
 
 def test_the_collector_takes_any_bytes(lab, php):

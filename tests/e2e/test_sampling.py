@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from support.flashlamp import Record, record_command
-from support.php import DEBIAN_PHP, Fpm
+from support.flashlamp import record_command
+from support.php import DEBIAN_PHP
 from support.pprof import Profile
-from support.scripts import script, work_of
+from support.scripts import script
 
 PHASES = """
 function leaf($x) { return $x + 1; }
@@ -70,57 +70,14 @@ def test_a_stack_is_whole_to_the_limit_and_keeps_its_leaf_past_it(lab, opcache):
     assert "Stacks deeper than the limit" in process.stderr
 
 
-def same_shape(name):
-    """Scripts from names of one length differ in nothing else, so PHP puts them at the same addresses."""
-    return f"""
-        class Class_{name} {{ static function run() {{ work_{name}(); }} }}
-        function work_{name}() {{ $closure = function () {{ burn(8); }}; $closure(); }}
-        Class_{name}::run();"""
-
-
-def assert_only_names_of(profile, request_id, name, path):
-    allowed = {"[engine]", str(path), f"Class_{name}::run", f"work_{name}", f"{{closure:{path}(3)}}", "burn",
-               "cpu_ms", "getrusage"}
-    assert work_of(profile, request_id=request_id) == {name}
-    assert profile.functions(request_id=request_id) <= allowed
-
-
-def test_reused_addresses_never_give_another_scripts_names(lab):
-    paths = {name: script(lab, f"{name}.php", same_shape(name)) for name in ("aa", "bb")}
-    fpm = Fpm(lab)
-    record = Record(lab, "-r", "999", pid=fpm.pid)
-    for _ in range(20):
-        for name, path in paths.items():
-            fpm.request(path, headers={"X-Request-Id": name})
-
-    profile = record.profile()
-    for name, path in paths.items():
-        assert_only_names_of(profile, name, name, path)
-
-
-def test_names_follow_a_deploy_through_opcache_reset(lab):
-    reset = lab.write("reset.php", "<?php echo (int) opcache_reset();")
-    fpm = Fpm(lab, opcache=True, ini={"opcache.validate_timestamps": 0})
-    record = Record(lab, "-r", "999", pid=fpm.pid)
-    releases = [f"r{number}" for number in range(8)]
-    for name in releases:
-        path = script(lab, "app.php", same_shape(name))
-        for _ in range(4):
-            fpm.request(path, headers={"X-Request-Id": name})
-        assert fpm.request(reset).text == "1"
-
-    profile = record.profile()
-    for name in releases:
-        assert_only_names_of(profile, name, name, path)
-
-
 def test_walks_that_would_slow_php_are_thinned_and_the_shares_stay_true(lab):
-    """With no opcache, a walk of this stack takes several periods."""
+    """With no opcache, a walk of this stack takes several periods. So few ticks are left that it takes a long
+    run to bring the share's chance error well inside the tolerance."""
     calls = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(900))
     path = script(lab, "chain.php", calls + """
         function spin() { for ($i = 0; $i < 500000; $i++); }
         function f900() { spin(); }
-        for ($spent = [0, 0]; array_sum($spent) < 3000;) {
+        for ($spent = [0, 0]; array_sum($spent) < 8000;) {
             foreach (['f0', 'spin'] as $which => $function) {
                 $start = cpu_ms();
                 $function();
@@ -132,6 +89,6 @@ def test_walks_that_would_slow_php_are_thinned_and_the_shares_stay_true(lab):
     (deep_ms, shallow_ms), profile = json.loads(process.stdout), Profile(output)
 
     assert "Ticks skipped to bound the cost" in process.stderr
-    assert sum(sample.values["samples"] for sample in profile.samples) < 30_000 / 3
+    assert sum(sample.values["samples"] for sample in profile.samples) < 80_000 / 3
     assert profile.share("f0") == pytest.approx(deep_ms / (deep_ms + shallow_ms), abs=0.12)
     assert profile.total() / 1e6 == pytest.approx(deep_ms + shallow_ms, rel=0.15)

@@ -108,3 +108,10 @@ class Profile:
 
     def label_values(self, key):
         return {sample.labels[key] for sample in self.samples if key in sample.labels}
+
+
+def go_pprof(lab, *arguments):
+    """What `go tool pprof` prints. It must have no complaint."""
+    process = lab.run(["go", "tool", "pprof", *arguments], timeout_s=300, env={"PPROF_TMPDIR": str(lab.dir)})
+    assert process.stderr == ""
+    return process.stdout
