@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Processes that are too young, or too short-lived, to wait for the agent."""
-import os
-
 import pytest
 
 from support.engine import PRELUDE, RATE_HZ, profile_script
@@ -9,15 +7,12 @@ from support.flashlamp import Record
 from support.matrix import require
 from support.php import Fpm
 
-# `make test` runs a tenth of what `make test-matrix` does.
-SCALE = 10 if "FLASHLAMP_PHP_VERSIONS" in os.environ else 1
-
 
 @pytest.mark.alone
 def test_cpu_of_short_runs_adds_up(lab, php):
     script = lab.write("job.php", PRELUDE + "burn(100 - cpu_us() / 1000);")
     record = Record(lab, "-r", 999)
-    runs = [lab.run(php.command(script)).rusage for _ in range(20 * SCALE)]
+    runs = [lab.run(php.command(script)).rusage for _ in range(200)]
     profile = record.profile()
     assert profile.total() / 1e9 == pytest.approx(sum(run.ru_utime + run.ru_stime for run in runs), rel=0.1)
     assert len(profile.label_values("request_id")) >= len(runs) - 1
@@ -35,10 +30,10 @@ def test_fresh_workers_are_fully_named(lab, php):
     fpm.request(script)
 
     record = Record(lab, "-r", RATE_HZ, pid=fpm.pid)
-    workers = {fpm.request(script).text for _ in range(50 * SCALE)}
+    workers = {fpm.request(script).text for _ in range(500)}
     profile = record.profile()
     whole = (str(script), *(f"C{n}::m{n}" for n in classes), "burn")
-    assert len(workers) == 50 * SCALE
+    assert len(workers) == 500
     assert profile.share("[unknown]") <= 0.001
     assert sum(ns for stack, ns in profile.stacks().items() if stack[:len(whole)] == whole) >= (
         0.999 * profile.total("burn")) > 0
@@ -53,7 +48,7 @@ def test_a_forked_child_is_fully_named(lab, php, mode):
         function start() { if (pcntl_fork() === 0) { Child::work(); exit; } }
         start(); pcntl_wait($status);""", mode)
     assert profile.total("burn") / 1e6 == pytest.approx(250, rel=0.2)
-    # Until it returns from the call, the child has mapped none of opcache's pages.
+    # No tick has found opcache in so young a parent, and the child cannot until it has mapped some of it.
     assert set(profile.stacks("[unknown]")) <= {("[unknown]", "pcntl_fork")}
     assert profile.share("[unknown]") <= 0.01
     assert {stack[1:3] for stack in profile.stacks("burn")} == {("start", "Child::work")}

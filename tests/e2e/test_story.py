@@ -34,11 +34,11 @@ class Site:
 
     def record(self, request_id):
         """Once all of it has arrived."""
-        return wait_for(lambda: [one for one in self.executions(request_id) if one["complete"]],
-                        request_id)[0]
+        return self.collector.wait_for_execution(request_id)
 
-    def records(self, endpoint):
-        return self.collector.get("/api/v1/requests", endpoint=endpoint, limit=1000).json()["requests"]
+    def records(self, endpoint, **labels):
+        response = self.collector.get("/api/v1/requests", endpoint=endpoint, limit=1000, **labels)
+        return response.json()["requests"]
 
     def timeline(self, request_id):
         """(names from the root, nanoseconds), in time order."""
@@ -125,19 +125,20 @@ def test_the_record_matches_what_php_measured(lab, php, limit):
 
 
 def test_requests_too_short_to_sample_are_all_counted_and_add_up(lab):
-    paths = {name: busy_script(lab, name, milliseconds) for name, milliseconds in (("aa", 1), ("bb", 3))}
+    milliseconds = {"aa": 1, "bb": 3}
+    paths = [busy_script(lab, name, each) for name, each in milliseconds.items()]
+    vhosts = [f"site{number}" for number in range(5)]  # a listing holds at most 1,000 requests
     site = Site(lab)
     with site.fpm.connect() as connection:
-        for _ in range(500):
-            for path in paths.values():
-                connection.request(path)
+        for _, vhost, path in itertools.product(range(500), vhosts, paths):
+            connection.request(path, headers={"Host": vhost})
     site.agent.stop()
 
-    for name, milliseconds in (("aa", 1), ("bb", 3)):
-        records = site.records(f"/{name}.php")
+    for name, each in milliseconds.items():
+        records = [record for vhost in vhosts for record in site.records(f"/{name}.php", vhost=vhost)]
         cpu_ns = sum(record["cpu_ns"] for record in records)
-        assert len(records) == 500 and cpu_ns > 500 * milliseconds * MS
-        assert site.collector.profile(endpoint=f"/{name}.php").total() == pytest.approx(cpu_ns, rel=0.35)
+        assert len(records) == 2500 and cpu_ns > 2500 * each * MS
+        assert site.collector.profile(endpoint=f"/{name}.php").total() == pytest.approx(cpu_ns, rel=0.25)
 
 
 def test_slow_failed_and_killed_requests_keep_their_timelines(lab):
