@@ -11,7 +11,8 @@ from support import ROOT, bpf
 from support.flashlamp import FLASHLAMP, WHOLE_HOST, CollectorApi, Record
 from support.php import DEBIAN_PHP, Fpm
 from support.pprof import Profile
-from support.process import cpu_seconds, wait_for
+from support.process import cpu_seconds
+from support.workload import use_cpu
 
 VERIFIER_LIMIT = 1_000_000
 NEEDED = ("bpf", "perfmon", "sys_ptrace", "dac_read_search", "checkpoint_restore")
@@ -23,11 +24,6 @@ def spinner(lab, name, *wrapper):
                                                              f"{name}();")])
     process.wait_for_output("go")
     return process
-
-
-def let_spin(process):
-    start = cpu_seconds(process.pid)
-    wait_for(lambda: cpu_seconds(process.pid) > start + 1, "PHP to run")
 
 
 def test_every_program_passes_the_verifier_with_room_to_spare(lab, capsys):
@@ -46,7 +42,8 @@ def test_record_covers_the_whole_host(lab):
     record = Record(lab, pid=WHOLE_HOST)
     late = spinner(lab, "late", *NOBODY)
     fpm.request(script, headers={"X-Request-Id": "whole-host"})
-    let_spin(early), let_spin(late)
+    for process in (early, late):
+        use_cpu(process, 1)
     profile = record.profile()
     assert {"early", "late"} <= profile.functions()
     assert profile.share("page", request_id="whole-host") > 0.5
@@ -57,6 +54,18 @@ def test_a_deep_stack_is_whole(lab):
     lab.run(DEBIAN_PHP.command("-r", """function down($n) { $n ? down($n - 1) : leaf(); }
                                         function leaf() { for ($i = 0; $i < 5000000; $i++); } down(990);"""))
     assert {stack.count("down") for stack in record.profile().stacks("leaf")} == {991}
+
+
+def test_cpus_on_both_sides_of_an_offline_one_are_sampled(lab, second_cpu):
+    second_cpu.write_text("0")
+    assert Path("/sys/devices/system/cpu/online").read_text() == "0,2\n"
+    record = Record(lab, pid=WHOLE_HOST)
+    for cpu in (0, 2):
+        php = spinner(lab, f"on_cpu{cpu}", "taskset", "--cpu-list", cpu)
+        use_cpu(php, 1)
+        php.stop()
+    profile = record.profile()
+    assert min(profile.total("on_cpu0"), profile.total("on_cpu2")) > 0.8e9
 
 
 @pytest.mark.parametrize("offline_at_start", [False, True])
@@ -124,7 +133,7 @@ def test_make_run_profiles_the_host_and_keeps_its_last_window(lab):
         return process
 
     first = run()
-    let_spin(spinner(lab, "before_ctrl_c"))
+    use_cpu(spinner(lab, "before_ctrl_c"), 1)
     assert first.stop(signal.SIGINT) == 0, first.stderr
     run()
     assert "before_ctrl_c" in CollectorApi(8740).profile().functions()
