@@ -14,6 +14,7 @@ from support.snippets import nginx_with_snippets
 
 DEBUG = {"X-Wikimedia-Debug": "excimer"}
 PAUSE_S = 0.2
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def demo(lab):
@@ -56,8 +57,6 @@ def leave(*_):
         signal.signal(number, signal.SIG_IGN)
     sys.exit()
 
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 if __name__ == "__main__":
     if os.geteuid() != 0:

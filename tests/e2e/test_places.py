@@ -13,7 +13,7 @@ import pytest
 from support.fastcgi import FastCgiConnection
 from support.flashlamp import FLASHLAMP, READY, Agent, Collector, Record
 from support.matrix import PHPS, require
-from support.php import DEBIAN_PHP, Cgi, Fpm
+from support.php import DEBIAN_PHP, Cgi, Fpm, has_moved_its_code
 from support.pprof import Profile
 from support.servers import Apache
 from support.workload import assert_profiled, serve, write_workload
@@ -121,8 +121,7 @@ def test_code_moved_to_huge_pages(lab, php, watch):
     for _ in range(30):
         server = start_server(lab, php, opcache=True, ini={"opcache.huge_code_pages": 1})
         server.request(lab.write("empty.php", ""))
-        mappings = Path(f"/proc/{server.pid}/maps").read_text()
-        if re.search(r" r-xp 00000000 00:(00 0 *|.*anon_hugepage.*)$", mappings, re.MULTILINE):
+        if has_moved_its_code(server.pid):
             break
         server.process.stop()
     else:

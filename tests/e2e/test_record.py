@@ -14,8 +14,9 @@ import pytest
 from support.flashlamp import FLASHLAMP, Record, record_command
 from support.php import DEBIAN_PHP, Fpm
 from support.pprof import Profile
-from support.process import cpu_seconds, wait_for
+from support.process import wait_for
 from support.scripts import busy_script, script, work_of
+from support.workload import use_cpu
 
 NOBODY = pwd.getpwnam("nobody")
 
@@ -23,11 +24,6 @@ NOBODY = pwd.getpwnam("nobody")
 def forever(lab, name):
     path = script(lab, f"{name}.php", f"function work_{name}() {{ burn(60000); }} echo 'up'; work_{name}();")
     return DEBIAN_PHP.command(path)
-
-
-def wait_for_work(pid):
-    start = cpu_seconds(pid)
-    wait_for(lambda: cpu_seconds(pid) > start + 0.1, "some CPU time")
 
 
 def test_each_format_holds_the_same_work(lab):
@@ -115,7 +111,7 @@ def test_p_means_descendants_and_no_others_and_any_ending_keeps_the_result(lab, 
     for process in (outsider, insider):
         process.wait_for_output("up")
     record = Record(lab, "-r", "499", pid=insider.pid)
-    wait_for_work(insider.pid)
+    use_cpu(insider, 0.1)
 
     if ending:
         record.process.send_signal(ending)

@@ -2,14 +2,13 @@
 """Every way of serving PHP, started before the profiler and after it."""
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
 from support import http
 from support.flashlamp import FLASHLAMP, Record, record_command
 from support.matrix import require
-from support.php import DEBIAN_PHP, Cgi, Fpm
+from support.php import DEBIAN_PHP, Cgi, Fpm, has_moved_its_code
 from support.pprof import Profile
 from support.process import children_of, free_port, wait_for
 from support.scripts import busy_script, script, work_of
@@ -121,12 +120,6 @@ def test_apache_is_followed_through_a_graceful_restart(lab):
         http_client(apache.port)(path, request_id)
 
     assert_each_id_has_its_work(record.profile(), ids)
-
-
-def has_moved_its_code(pid):
-    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    return any(line.split()[1] == "r-xp" and line.split()[5:] in ([], ["/anon_hugepage", "(deleted)"])
-               for line in maps)
 
 
 def test_twenty_starts_and_reloads_on_huge_pages_lose_no_worker_and_no_id(lab):

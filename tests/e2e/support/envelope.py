@@ -18,6 +18,7 @@ import struct
 from .pprof import MESSAGES, Frame, message_classes
 
 PERIOD_NS = 10_000_000
+SAMPLE_TYPES = {"samples": "count", "cpu": "nanoseconds", "waits": "count", "wall": "nanoseconds"}
 FINAL, APPROXIMATE, CLI, DEBUG, SLOW, FAILED, KILLED, COARSENED, CAPPED = (1 << bit for bit in range(9))
 
 WindowMessage = message_classes("envelope", {
@@ -61,8 +62,7 @@ class Window:
         self._ids = {}
 
         self._string("")
-        for kind, unit in (("samples", "count"), ("cpu", "nanoseconds"), ("waits", "count"), ("wall",
-                                                                                              "nanoseconds")):
+        for kind, unit in SAMPLE_TYPES.items():
             self.pprof.sample_type.add(type=self._string(kind), unit=self._string(unit))
         self.pprof.time_nanos = int(start * 10**9)
         self.pprof.duration_nanos = int(duration * 10**9)
@@ -81,8 +81,9 @@ class Window:
     def _location(self, frame):
         function = 1 + self._intern(
             ("function", frame.name, frame.file, frame.start_line), self.pprof.function,
-            lambda id_: self.pprof.function.add(id=id_, name=self._string(frame.name), filename=self._string(
-                frame.file), start_line=frame.start_line))
+            lambda id_: self.pprof.function.add(id=id_, name=self._string(frame.name),
+                                                filename=self._string(frame.file),
+                                                start_line=frame.start_line))
         return 1 + self._intern(
             frame, self.pprof.location,
             lambda id_: self.pprof.location.add(id=id_).line.add(function_id=function, line=frame.line))
@@ -152,10 +153,8 @@ def sign(body, secret):
 def post(server, body, secret=None, headers=None, prefix=""):
     """Returns the response, whatever it is."""
     body = body.encode() if isinstance(body, Window) else body
-    return server.request(f"{prefix}/api/v1/upload", {
-        **(sign(body, secret) if secret else {}),
-        **(headers or {})
-    }, "POST", body)
+    headers = {**(sign(body, secret) if secret else {}), **(headers or {})}
+    return server.request(f"{prefix}/api/v1/upload", headers, "POST", body)
 
 
 def upload(server, *windows, **options):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A PHP installation, and its FastCGI servers. None of them reads the host's php.ini."""
 import functools
+import re
 import signal
 import subprocess
 from dataclasses import dataclass
@@ -49,6 +50,12 @@ class Php:
 
 DEBIAN_PHP = Php((8, 2), Path("/usr/bin/php8.2"), Path("/usr/sbin/php-fpm8.2"), Path("/usr/bin/php-cgi8.2"),
                  Path("/usr/lib/apache2/modules/libphp8.2.so"))
+
+
+def has_moved_its_code(pid):
+    """Whether opcache.huge_code_pages took effect: some of the process's code is then anonymous memory."""
+    mappings = Path(f"/proc/{pid}/maps").read_text()
+    return bool(re.search(r" r-xp 00000000 00:(00 0 *|.*anon_hugepage.*)$", mappings, re.MULTILINE))
 
 
 class Fpm(FastCgiServer):

@@ -5,13 +5,12 @@ from .php import DEBIAN_PHP
 from .process import free_port
 
 
-def nginx_php_location(address, extra=""):
+def nginx_php_location(address):
     return f"""
         location ~ \\.php(/|$) {{
             fastcgi_split_path_info ^(.+?\\.php)(/.*)$;
             include /etc/nginx/fastcgi.conf;
             fastcgi_pass unix:{address};
-            {extra}
         }}"""
 
 
