@@ -8,7 +8,7 @@
  * directly, the verifier searches all of the kernel's BTF by name, which would be most of our start-up time.
  */
 
-#include "common.bpf.h"
+#include "opcache.bpf.h"
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define FIRST_RETRY_NS 5000000ULL
@@ -228,8 +228,13 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
 
     if (!copy)
         return 0;
-    if (is_readable(parent, original))
+
+    /* The child has yet to map the pages that tell these. */
+    if (is_readable(parent, original)) {
         engine_find_server(original);
+        if (!original->opcache.size_bytes)
+            find_opcache(parent, original, engine_leaf(&original->php));
+    }
     copy->server = original->server;
     copy->pid = visible_pid(address_of(child));
     copy->php = original->php;

@@ -9,35 +9,6 @@
 /* From a PID to the request of its that the agent has admitted as a debug request. */
 MAP(BPF_MAP_TYPE_HASH, MAX_DEBUG_REQUESTS, 0, __u32, __u64) debugged SEC(".maps");
 
-static long note_shared_mapping(struct task_struct *task, struct vm_area_struct *vma, struct opcache *ret) {
-    struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
-
-    if (vma->vm_flags & VM_SHARED) {
-        ret->start = vma->vm_start;
-        ret->size_bytes = vma->vm_end - vma->vm_start;
-        ret->id = mix(mix(settings.seed, BPF_CORE_READ(inode, i_ino)), BPF_CORE_READ(inode, i_generation));
-    }
-    return 0;
-}
-
-/* With opcache on, the running code lies in its mapping. Without, we soon look only now and then. */
-static __noinline void find_opcache(struct task_struct *task, struct process_state *process, __u64 leaf) {
-    struct opcache found = {0};
-    __u32 n = process->n_opcache_searches++;
-
-    if (n >= 8 && n % 256 != 0)
-        return;
-
-    /* A built-in's frame has no opline, but its caller's has. */
-    if (read_u8(read_u64(leaf + ZEND_EX_FUNC) + ZEND_FUNC_TYPE) == ZEND_FUNC_TYPE_INTERNAL)
-        leaf = read_u64(leaf + ZEND_EX_PREV);
-    bpf_find_vma(task, read_u64(leaf + ZEND_EX_OPLINE), note_shared_mapping, &found, 0);
-    if (found.size_bytes)
-        found.restarts_address = opcache_restarts_address(found.start, found.size_bytes);
-    if (found.restarts_address)
-        process->opcache = found;
-}
-
 /* The VM keeps its frame in r14 and its opline in r15, and saves the opline only before it calls out. */
 static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64 leaf) {
     struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
@@ -71,7 +42,7 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
 
     if (!walk || !process->php.is_supported)
         return;
-    if (leaf && process->is_verified && !process->opcache.size_bytes)
+    if (process->is_verified && !process->opcache.size_bytes)
         find_opcache(task, process, leaf);
 
     walk->out.event = event_of(EVENT_TICK, process, now_ns);

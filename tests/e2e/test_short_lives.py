@@ -48,7 +48,5 @@ def test_a_forked_child_is_fully_named(lab, php, mode):
         function start() { if (pcntl_fork() === 0) { Child::work(); exit; } }
         start(); pcntl_wait($status);""", mode)
     assert profile.total("burn") / 1e6 == pytest.approx(250, rel=0.2)
-    # No tick has found opcache in so young a parent, and the child cannot until it has mapped some of it.
-    assert set(profile.stacks("[unknown]")) <= {("[unknown]", "pcntl_fork")}
-    assert profile.share("[unknown]") <= 0.01
+    assert not profile.stacks("[unknown]")
     assert {stack[1:3] for stack in profile.stacks("burn")} == {("start", "Child::work")}
