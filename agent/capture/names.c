@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "capture/names.h"
 
+#include "base/slice.h"
 #include "base/text.h"
 
 #define MAX_TABLE_BYTES (8 * MIB)
@@ -12,11 +13,6 @@ struct name {
     uint32_t start_line;
     const char *file;
     char text[]; /* the name, then the file */
-};
-
-struct part {
-    const char *bytes;
-    size_t size;
 };
 
 void names_done(struct names *names) {
@@ -31,43 +27,43 @@ void names_change_profile(struct names *names) {
 }
 
 static int split_parts(const struct function_event *event, size_t size,
-                       struct part ret[static N_NAME_PARTS]) {
+                       struct slice ret[static N_NAME_PARTS]) {
     size_t at = offsetof(struct function_event, text);
 
     for (enum name_part part = 0; part < N_NAME_PARTS; part++) {
         if (event->sizes[part] > MAX_NAME_BYTES || at + event->sizes[part] > size)
             return -EBADMSG;
-        ret[part] = (struct part){(const char *)event + at, event->sizes[part]};
+        ret[part] = (struct slice){(const char *)event + at, event->sizes[part]};
         at += roundup(ret[part].size, 8);
     }
     return 0;
 }
 
-static void add_escaped(struct buffer *out, struct part part) {
+static void add_escaped(struct buffer *out, struct slice part) {
     char *room = buffer_reserve(out, TEXT_ESCAPED_BYTES(part.size));
 
     if (room)
-        buffer_commit(out, text_escape(room, TEXT_ESCAPED_BYTES(part.size), part.bytes, part.size));
+        buffer_commit(out, text_escape(room, TEXT_ESCAPED_BYTES(part.size), part.data, part.size));
 }
 
 /* An anonymous class has a NUL in its name, and folded stacks cannot hold a space. */
-static void add_name_part(struct buffer *out, struct part part) {
+static void add_name_part(struct buffer *out, struct slice part) {
     char bytes[MAX_NAME_BYTES];
 
     for (size_t i = 0; i < part.size; i++)
-        bytes[i] = (char)(part.bytes[i] == ' ' || part.bytes[i] == '\0' ? '_' : part.bytes[i]);
-    add_escaped(out, (struct part){bytes, part.size});
+        bytes[i] = (char)(part.data[i] == ' ' || part.data[i] == '\0' ? '_' : part.data[i]);
+    add_escaped(out, (struct slice){bytes, part.size});
 }
 
 /* Before 8.2, Closure::call() runs a copy that has lost its flag. No other name can end in a brace. */
-static bool is_closure(const struct function_event *event, struct part function) {
+static bool is_closure(const struct function_event *event, struct slice function) {
     return event->origin.kind == FUNCTION_CLOSURE ||
            (event->origin.kind == FUNCTION_NAMED && function.size > 0 &&
-            function.bytes[function.size - 1] == '}');
+            function.data[function.size - 1] == '}');
 }
 
 static void add_name(struct buffer *out, const struct function_event *event,
-                     const struct part parts[static N_NAME_PARTS]) {
+                     const struct slice parts[static N_NAME_PARTS]) {
     if (is_closure(event, parts[PART_FUNCTION])) {
         buffer_add_string(out, "{closure:");
         add_name_part(out, parts[PART_FILE]);
@@ -86,7 +82,7 @@ static void add_name(struct buffer *out, const struct function_event *event,
 int names_add(struct names *names, const struct function_event *event, size_t size) {
     struct buffer *text = &names->scratch;
     AUTO_FREE struct name *name = NULL;
-    struct part parts[N_NAME_PARTS];
+    struct slice parts[N_NAME_PARTS];
     bool is_full = names->current_bytes >= MAX_TABLE_BYTES;
     size_t file_offset;
 
