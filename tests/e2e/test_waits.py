@@ -122,7 +122,7 @@ def test_a_worker_that_blocked_before_we_started_is_seen(lab):
 def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab):
     """By then the executor has shut down, as it has in an idle worker."""
     path = lab.write("a.php", "<?php echo str_repeat('x', 7000);")
-    fpm = Fpm(lab, ini={"max_execution_time": 0, "max_input_time": -1})
+    fpm = Fpm(lab, opcache=True, ini={"max_execution_time": 0, "max_input_time": -1})
     record = Record(lab, "--clock", "wall", "-r", 1, pid=fpm.pid)
     system_call = Path(f"/proc/{fpm.workers()[0]}/syscall")
     with fpm.connect() as connection:
@@ -132,7 +132,8 @@ def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab):
         for _ in range(40):
             connection.receive()
 
-    assert any(sample.labels["request_id"].startswith("r") for sample in record.profile().select("[blocked]"))
+    profile = record.profile()
+    assert any(one.labels["request_id"].startswith("r") for one in profile.select("[blocked]"))
 
 
 def test_a_forked_child_that_only_waits_is_seen(lab):
