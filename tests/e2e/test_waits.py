@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Wall time: where a request waited, for how long and how often."""
+import json
 import os
 from pathlib import Path
 
@@ -70,17 +71,22 @@ def test_waiting_for_a_cpu_is_runnable_not_blocked(lab):
 
 
 def test_waits_are_counted_by_stack(lab):
+    """Against the kernel's count: a sleep may be over before it blocks, and a page fault may block too."""
     path = script(lab, "a.php", """
         function many() { for ($i = 0; $i < 300; $i++) { usleep(500); } }
         function one() { usleep(150000); }
-        many();
-        one();""")
-    _, output = record_command(lab, DEBIAN_PHP.command(path), "--clock", "wall")
+        foreach (['many', 'one'] as $part) {
+            $before = getrusage()['ru_nvcsw'];
+            $part();
+            $blocks[$part] = getrusage()['ru_nvcsw'] - $before;
+        }
+        echo json_encode($blocks);""")
+    process, output = record_command(lab, DEBIAN_PHP.command(path), "--clock", "wall")
 
-    blocked = {sample.names[1]: sample.values["waits"] for sample in Profile(output).select("usleep")
-               if sample.names[-1] == "[blocked]"}
-    assert blocked["one"] == 1
-    assert 290 <= blocked["many"] <= 300  # a sleep that is preempted first may be over before it blocks
+    profile, blocks = Profile(output), json.loads(process.stdout)
+    assert blocks["many"] >= 290 and blocks["one"] >= 1
+    for part, count in blocks.items():
+        assert sum(one.values["waits"] for one in profile.select(part) if "[blocked]" in one.names) == count
 
 
 def test_a_storm_of_deep_waits_is_thinned_but_keeps_its_time(lab):
