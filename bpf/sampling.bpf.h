@@ -71,10 +71,29 @@ static __always_inline bool is_debugged(const struct process_state *process) {
     return admitted_ns && *admitted_ns == process->request.seen_ns;
 }
 
+/* PHP has run since the last tick, and little of ours is left in the CPU's caches. Asked for together, and
+ * before they are needed, these misses overlap with the search for the process's state. */
+static __always_inline void prefetch_for_sample(void) {
+    const volatile __u64 *n_taken = bpf_map_lookup_elem(&counters, &(__u32){COUNTER_SAMPLES_TAKEN});
+    const volatile struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
+
+    (void)*(volatile __u8 *)&settings.is_on;
+    if (!n_taken || !walk)
+        return;
+    (void)*n_taken;
+    (void)walk->next;
+    (void)walk->namer.shared_salt;
+    (void)walk->out.event.type;
+}
+
 /* The cookie is the event's flags: EVENT_FAST for the debug timer, else 0. */
 SEC("perf_event")
 int on_tick(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
+
+    if (task->bpf_storage)
+        prefetch_for_sample();
+
     struct process_state *process = state_of(task);
     __u16 flags = bpf_get_attach_cookie(context);
 
