@@ -220,6 +220,10 @@ bool discovery_answer(struct discovery *discovery, const struct question_event *
         return false;
     }
 
+    /* It has become PHP since. The question from that exec will follow, and has its time. */
+    if (found->is_executable && !candidate.exec_ns && !is_same_file(&question->image.file, &found->file))
+        return false;
+
     /* The process first: were the kernel to adopt it by its file, it would not know when it started. */
     is_new = attach(discovery, &candidate) > 0;
     if (found->is_executable && is_same_file(&question->image.file, &found->file))

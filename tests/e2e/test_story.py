@@ -166,6 +166,18 @@ def test_a_slow_cli_run_is_exempt(lab):
     assert record["flags"] == ["cli"] and not record["has_timeline"] and record["cpu_ns"] > 150 * MS
 
 
+def test_a_first_run_starts_at_its_exec_however_late_the_agent_looks(lab):
+    """The kernel has asked about the same process before, at its fork, when it was not PHP yet."""
+    site = Site(lab)
+    site.agent.process.send_signal(signal.SIGSTOP)
+    process = lab.start(DEBIAN_PHP.command("-r", "echo 'running'; sleep(60);"),
+                        env={"HTTP_X_REQUEST_ID": "job"})
+    process.wait_for_output("running")
+    site.agent.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: site.executions("job"), "the job's first fragment")
+    assert site.executions("job")[0]["flags"] == ["cli"]
+
+
 def test_a_storm_of_slow_requests_is_capped_by_endpoint_and_counted(lab):
     path = script(lab, "stall.php", "usleep(120000);")
     site = Site(lab, "--slow-threshold", "100", workers=20)
