@@ -44,8 +44,7 @@ static __always_inline void count(enum counter counter) {
 }
 
 enum urgency {
-    CAN_WAIT,  /* waking the agent costs more than a sample does, so it reads in batches */
-    FOLLOW_UP, /* the small end of something whose beginning has seen how full the ring is */
+    CAN_WAIT, /* waking the agent costs more than a sample does, so it reads in batches */
     URGENT,
 };
 

@@ -22,7 +22,7 @@ static __always_inline void request_end(struct process_state *process, __u64 now
         .status = process->request.status,
     };
 
-    publish(&out, sizeof(out), process->request.is_debug ? URGENT : FOLLOW_UP);
+    publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
     process->request = (struct request_state){0};
 }
 

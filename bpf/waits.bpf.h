@@ -49,7 +49,7 @@ static __always_inline void wait_end(struct process_state *process, __u64 now_ns
     };
 
     process->waiting_since_ns = 0;
-    publish(&out, sizeof(out), FOLLOW_UP);
+    publish(&out, sizeof(out), CAN_WAIT);
 }
 
 SEC("tp_btf/sched_switch")
