@@ -205,7 +205,7 @@ static void detach_library(struct discovery *discovery, pid_t pid) {
 bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
     pid_t pid = (pid_t)question->event.pid;
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
-    bool had_image = has_image(pid, &question->image), is_new;
+    bool had_image = has_image(pid, &question->image), is_asked_file, is_new;
     struct candidate candidate = {pid, pidfd,
                                   question->event.flags & EVENT_EXECED ? question->event.time_ns : 0};
     struct php_process *found = &candidate.found;
@@ -220,13 +220,15 @@ bool discovery_answer(struct discovery *discovery, const struct question_event *
         return false;
     }
 
+    is_asked_file = is_same_file(&question->image.file, &found->file);
+
     /* It has become PHP since. The question from that exec will follow, and has its time. */
-    if (found->is_executable && !candidate.exec_ns && !is_same_file(&question->image.file, &found->file))
+    if (found->is_executable && !candidate.exec_ns && !is_asked_file)
         return false;
 
     /* The process first: were the kernel to adopt it by its file, it would not know when it started. */
     is_new = attach(discovery, &candidate) > 0;
-    if (found->is_executable && is_same_file(&question->image.file, &found->file))
+    if (found->is_executable && is_asked_file)
         add_executable(discovery, &question->image.file, &found->binary);
     kernel_answer(discovery->kernel, &question->image, true);
     return is_new && !found->is_executable;

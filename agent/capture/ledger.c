@@ -105,14 +105,15 @@ bool ledger_overflows(const struct ledger *ledger) {
 }
 
 /* `*ret_is_whole` is false if the stack was counted as truncated or unknown. */
-static int name_stack(struct ledger *ledger, const struct stack_event *event, size_t depth, enum mark leaf,
+static int name_stack(struct ledger *ledger, const struct stack_event *event, size_t depth,
                       bool *ret_is_whole) {
     struct profile *profile = ledger->window->profile;
     bool has_unknown = false, is_truncated = event->event.flags & EVENT_TRUNCATED;
     size_t n = 0;
 
-    if (leaf != MARK_NONE)
-        ledger->frames[n++] = (struct frame){leaf};
+    if (event->event.type == EVENT_WAIT_BEGIN)
+        ledger->frames[n++] =
+            (struct frame){event->event.flags & EVENT_PREEMPTED ? MARK_RUNNABLE : MARK_BLOCKED};
 
     for (size_t i = 0; i < depth; i++) {
         int function = names_function(&ledger->names, event->frames[i].function, profile);
@@ -136,14 +137,13 @@ static int name_stack(struct ledger *ledger, const struct stack_event *event, si
 
 int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event, size_t size) {
     size_t frames_bytes = size - sizeof(event->event), depth = frames_bytes / sizeof(event->frames[0]);
-    enum mark leaf = event->event.flags & EVENT_PREEMPTED ? MARK_RUNNABLE : MARK_BLOCKED;
     struct known_wait *known;
     uint64_t digest;
     bool is_whole;
     int stack;
 
     if (event->event.type == EVENT_TICK)
-        return name_stack(ledger, event, depth, MARK_NONE, &is_whole);
+        return name_stack(ledger, event, depth, &is_whole);
 
     /* No process can aim at another's digest, as the IDs in it are secret. */
     digest = XXH3_64bits_withSeed(event->frames, frames_bytes, event->event.flags);
@@ -151,7 +151,7 @@ int ledger_stack_of_event(struct ledger *ledger, const struct stack_event *event
     if (known->digest == digest)
         return (int)known->stack;
 
-    stack = name_stack(ledger, event, depth, leaf, &is_whole);
+    stack = name_stack(ledger, event, depth, &is_whole);
     if (stack >= 0 && is_whole)
         *known = (struct known_wait){digest, (uint32_t)stack};
     return stack;

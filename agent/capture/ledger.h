@@ -18,7 +18,6 @@ enum mark {
     MARK_BLOCKED,
     MARK_RUNNABLE,
     N_MARKS,
-    MARK_NONE = N_MARKS,
 };
 
 struct ledger {
