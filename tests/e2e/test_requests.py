@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from support.flashlamp import Record, record_command
+from support.matrix import require
 from support.php import Cgi, Fpm
 from support.pprof import Profile
 from support.scripts import busy_script, script, work_of
@@ -81,8 +82,7 @@ def test_nothing_carries_over_to_a_request_with_no_id(lab, php, limits):
 @pytest.mark.parametrize("opcache", [False, True], ids=["no_opcache", "opcache"])
 def test_waits_keep_their_request_as_the_limits_change_from_one_to_the_next(lab, php, opcache):
     """Every kind of limit follows every other, with no pause and hardly a tick to show where one ends."""
-    if not php.fpm:
-        pytest.skip(f"this build of {php} has no FPM, which alone takes settings from a request")
+    require(php, server="fpm")  # it alone takes settings from a request
     kinds = {**LIMITS, "script_limit_only": {"max_execution_time": 30, "max_input_time": -1},
              "negative": {"max_execution_time": -1, "max_input_time": -1}, "lifted": LIMITS["time_limit"]}
     order = [kind for pair in itertools.product(kinds, repeat=2) for kind in pair]

@@ -87,6 +87,9 @@ def test_waits_are_counted_by_stack(lab):
     assert blocks["many"] >= 290 and blocks["one"] >= 1
     for part, count in blocks.items():
         assert sum(one.values["waits"] for one in profile.select(part) if "[blocked]" in one.names) == count
+    asleep = {one.names[1]: one.values["waits"] for one in profile.select("usleep")
+              if "[blocked]" in one.names}
+    assert asleep["many"] >= 290 and asleep["one"] >= 1
 
 
 def test_a_storm_of_deep_waits_is_thinned_but_keeps_its_time(lab):
