@@ -110,7 +110,7 @@ def short_requests(lab, report):
     report.row("The agent", (1e6 * cost.profiler / cost.count for cost in costs), "us")
     # PHP waits for the client to hang up, and each such wait is a sample.
     report.row("On a connection of its own, with the waits of closing it",
-               (1e6 * cost.events / cost.count for cost in costs_through(fpm)), "us")
+               (1e6 * cost.events / cost.count for cost in costs_through(fpm)), "us", 5)
 
 
 def bystanders(lab, report):
@@ -120,13 +120,13 @@ def bystanders(lab, report):
     marks them, and has to look at the mark.
     """
     collector = Collector(lab)
-    for name, scope, at_most in (("", Fpm(lab).pid, 50), (", marked by -p", None, None)):
+    for name, scope in (("", Fpm(lab).pid), (", marked by -p", None)):
         agent = Agent(lab, collector=collector, pid=scope, flush_interval_s=None)
         rounds = [(measure_switches(agent.pid), timing_ns()) for _ in report.rounds]
         agent.stop()
         report.row(f"One switch{name}", (ns_per_run(cost, "on_switch") for cost, _ in rounds), "ns")
-        report.row("    less the kernel's timing",
-                   (ns_per_run(cost, "on_switch") - ns for cost, ns in rounds), "ns", at_most)
+        report.row(f"One switch{name}, less the timing",
+                   (ns_per_run(cost, "on_switch") - ns for cost, ns in rounds), "ns", 50)
         report.row(f"One wake-up{name}, less the timing",
                    (ns_per_run(cost, "on_wakeup") - ns for cost, ns in rounds), "ns")
 
