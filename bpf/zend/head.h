@@ -71,6 +71,7 @@ INLINE int head_find(struct head *head, const struct process_state *process) {
           context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
     __u8 server = process->server;
 
+    head->form = NAME_VARIABLE;
     head->entries.size = head->strings.size = 0;
     for (int field = 0; field < N_FIELDS; field++)
         head->values[field] = head->value_bytes[field] = 0;
@@ -156,11 +157,15 @@ SUBPROGRAM int head_read(struct head *head, const struct process_state *process)
     head->text_bytes = 0;
     repeat(N_FIELDS, head_copy_step, head);
 
+    /* An environment holds one request. php-cgi frees its script's path before that is over. */
+    head->fingerprint = settings.seed;
+    if (head->form == NAME_ASSIGNMENT)
+        return 0;
+
     __u64 size = at_most(head->text_bytes, MAX_HEAD_BYTES);
 
     for (int i = 0; i < FINGERPRINT_STEP_BYTES; i += 8)
         U64_AT(head->out.text + size, i) = 0;
-    head->fingerprint = settings.seed;
     repeat((size + FINGERPRINT_STEP_BYTES - 1) / FINGERPRINT_STEP_BYTES, head_fingerprint_step, head);
     return 0;
 }

@@ -93,6 +93,21 @@ def test_plain_cgi_has_its_request_in_the_environment(lab, php):
     assert work_of(Profile(output), request_id="cgi-1", endpoint="/form", entry="form.php") == {"form"}
 
 
+def test_cgi_from_the_command_line_is_one_request_to_its_end(lab, php):
+    """It frees the script's path before it calls the shutdown functions."""
+    require(php, server="cgi")
+    path = script(lab, "job.php", """
+        function work_early() { burn(20); }
+        function work_late() { burn(20); }
+        register_shutdown_function('work_late');
+        work_early();""")
+    options = php.options(ini={"max_execution_time": 0, "max_input_time": -1, "register_argc_argv": 0})
+    _, output = record_command(lab, [php.cgi, *options, path], "-r", "999")
+    profile = Profile(output)
+    assert work_of(profile, entry="job.php") == {"early", "late"}
+    assert len(profile.label_values("request_id")) == 1
+
+
 def test_apache_gives_its_unique_id_and_the_url_before_rewriting(lab):
     script(lab, "index.php", "function work_index() { burn(20); } work_index(); echo $_SERVER['UNIQUE_ID'];")
     apache = Apache(lab, lab.dir, modules=("unique_id", "rewrite"), config=f"""
