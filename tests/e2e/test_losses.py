@@ -43,7 +43,11 @@ def test_an_excluded_pool_is_counted_until_the_kernel_leaves_it_alone(lab):
     fpm = Fpm(lab, ini={"max_execution_time": 30})
     agent = ListeningAgent(lab, "-r", 999, collector=Collector(lab), flush_interval_s=0.1,
                            config="[processes]\nexclude = pool:www\n")
+
+    # The agent learns the pool from the worker's first request, and might do so before that has a sample.
+    agent.process.send_signal(signal.SIGSTOP)
     fpm.request(busy_script(lab, "first", 50))
+    agent.process.send_signal(signal.SIGCONT)
     wait_for(lambda: agent.metrics()['flashlamp_php_processes{state="excluded"}'], "the worker's exclusion")
     assert balanced_losses(agent)["excluded"] > 0
 
