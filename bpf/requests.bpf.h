@@ -100,7 +100,7 @@ static __always_inline enum sameness compare_request(const struct request_state 
 }
 
 SUBPROGRAM int request_reconcile(struct process_state *process, const struct glance *glance, __u32 context,
-                                 __u64 now_ns) {
+                                 int is_blocking, __u64 now_ns) {
     if (!process || !glance)
         return 0;
 
@@ -148,9 +148,10 @@ SUBPROGRAM int request_reconcile(struct process_state *process, const struct gla
             if (request->seen_ns)
                 request_end(process, now_ns, glance->php_time);
 
-            /* With the last of the PHP code done, a head that has changed may be the old one, half cleared.
-             */
-            if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING || engine_leaf(&process->php)))
+            /* With the last of the PHP code done, a head that has changed may be the old one, caught while it
+             * is cleared. A tick or a preemption can come then, but clearing never blocks. */
+            if (has_head &&
+                (sameness == DIFFERENT || phase != PHASE_ENDING || is_blocking || engine_leaf(&process->php)))
                 request_begin(process, head, glance, phase, now_ns);
         }
     }
@@ -183,27 +184,27 @@ static __always_inline void follow_by_time_limit(struct process_state *process, 
 
 /* Brings process->request up to date. Returns the leaf frame, except to the timer, which has no use for it.
  */
-static __always_inline __u64 observe(struct process_state *process, enum context context, __u64 now_ns) {
+static __always_inline __u64 observe(struct process_state *process, enum context context, bool is_blocking,
+                                     __u64 now_ns) {
     const struct request_state *request = &process->request;
     struct glance glance = {0};
-    __u64 leaf;
+    bool is_trusted = context == CONTEXT_SWITCH && request->time_limit == LIMIT_IN_FORCE && request->php_time;
+    __u64 leaf = 0;
 
     /* Waits can come by the thousand, so they take the timer's word. Ticks always look. */
-    if (context == CONTEXT_SWITCH && request->time_limit == LIMIT_IN_FORCE && request->php_time &&
-        (leaf = engine_leaf(&process->php)))
+    if (is_trusted && (leaf = engine_leaf(&process->php)))
         return leaf;
     if (engine_glance(&process->php, &glance) < 0)
         return 0;
 
-    leaf = context == CONTEXT_TICK || (context == CONTEXT_SWITCH && glance.is_started)
-               ? engine_leaf(&process->php)
-               : 0;
+    if (context == CONTEXT_TICK || (context == CONTEXT_SWITCH && glance.is_started && !is_trusted))
+        leaf = engine_leaf(&process->php);
     if (leaf)
         follow_by_time_limit(process, &glance);
 
     /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
     if (!leaf || !glance.php_time || glance.php_time != request->php_time)
-        request_reconcile(process, &glance, context, now_ns);
+        request_reconcile(process, &glance, context, is_blocking, now_ns);
 
     /* If nothing will tell us when it ends, this may be our last look at it. */
     if (context == CONTEXT_TICK && leaf && request->seen_ns && request->time_limit != LIMIT_IN_FORCE)
@@ -237,7 +238,7 @@ int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
     /* If what PHP clears is a limit that it armed, this look need not compare heads. */
     if (!is_arming && request->time_limit == LIMIT_ARMED && engine_has_time_limit(&process->php))
         request->time_limit = LIMIT_IN_FORCE;
-    observe(process, CONTEXT_TIMER, bpf_ktime_get_ns());
+    observe(process, CONTEXT_TIMER, false, bpf_ktime_get_ns());
     request->time_limit = is_arming && request->seen_ns ? LIMIT_ARMED : LIMIT_NONE;
     return 0;
 }

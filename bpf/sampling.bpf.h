@@ -38,7 +38,7 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
         return;
     }
 
-    __u64 leaf = observe(process, CONTEXT_TICK, now_ns);
+    __u64 leaf = observe(process, CONTEXT_TICK, false, now_ns);
 
     if (!walk || !process->php.is_supported)
         return;

@@ -20,7 +20,7 @@ SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64
         return 0;
 
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
-    __u64 leaf = observe(process, CONTEXT_SWITCH, now_ns), size = sizeof(struct event);
+    __u64 leaf = observe(process, CONTEXT_SWITCH, !is_preempted, now_ns), size = sizeof(struct event);
 
     if (!walk || !settings.walk_waits || !process->request.seen_ns)
         return 0;

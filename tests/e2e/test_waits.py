@@ -128,17 +128,24 @@ def test_a_worker_that_blocked_before_we_started_is_seen(lab):
     assert sum(stacks.values()) >= 500 * MS
 
 
-def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab):
-    """By then the executor has shut down, as it has in an idle worker."""
+@pytest.mark.parametrize("opcache", [True, False], ids=["opcache", "no_opcache"])
+def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab, opcache):
+    """By then the executor has shut down, as it has in an idle worker. The last that was seen of the worker
+    is another request, and without opcache PHP notes no time that would tell the two apart."""
+    gate = lab.dir / "gate"
+    first = script(lab, "first.php", f"hold('{gate}');")
     path = lab.write("a.php", "<?php echo str_repeat('x', 7000);")
-    fpm = Fpm(lab, opcache=True, ini={"max_execution_time": 0, "max_input_time": -1})
+    fpm = Fpm(lab, opcache=opcache, ini={"max_execution_time": 0, "max_input_time": -1})
     record = Record(lab, "--clock", "wall", "-r", 1, pid=fpm.pid)
-    system_call = Path(f"/proc/{fpm.workers()[0]}/syscall")
     with fpm.connect() as connection:
+        connection.send(first, headers={"X-Request-Id": "first"})
+        wait_for(gate.with_suffix(".reached").exists, "the first request")
         for i in range(40):
             connection.send(path, headers={"X-Request-Id": f"r{i}"})
+        gate.with_suffix(".open").touch()
+        system_call = Path(f"/proc/{fpm.workers()[0]}/syscall")
         wait_for(lambda: system_call.read_text().startswith(f"{SYS_WRITE} "), "a full socket")
-        for _ in range(40):
+        for _ in range(41):
             connection.receive()
 
     profile = record.profile()
