@@ -2,7 +2,6 @@
 """How the cost follows stack depth and the number of workers, and what is left when PHP does little."""
 import collections
 import os
-import signal
 import sys
 import time
 
@@ -155,9 +154,9 @@ def start_up(lab, report):
         record = Record(lab, "-r", 999)
         until_ready_ms.append(1000 * (time.monotonic() - start))
         pause()
-        php.send_signal(signal.SIGSTOP)
+        php.freeze()
         unsampled_ms.append(1000 * (cpu_seconds(php.pid) - cpu_before) - record.profile().total("f18") / 1e6)
-        php.send_signal(signal.SIGCONT)
+        php.thaw()
     report.row("Until it says that it is sampling", until_ready_ms, "ms", 300)
     report.row("PHP's CPU time before the first sample", unsampled_ms, "ms", 300)
 

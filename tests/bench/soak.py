@@ -72,9 +72,9 @@ class Soak:
         self.collector = Collector(self.lab, db=self.collector.db, port=self.collector.port)
         self.serve(n_requests // 4)
         self.deploy()
-        self.collector.process.send_signal(signal.SIGSTOP)
+        self.collector.process.freeze()
         self.serve(n_requests // 4)
-        self.collector.process.send_signal(signal.SIGCONT)
+        self.collector.process.thaw()
         self.serve(n_requests // 4)
 
     def size(self):

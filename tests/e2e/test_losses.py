@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Samples taken equal samples delivered plus each named loss, also when things go wrong."""
-import signal
-
 from support.agent import ListeningAgent
 from support.flashlamp import Collector, record_command
 from support.php import DEBIAN_PHP, Fpm
@@ -26,10 +24,10 @@ def test_a_frozen_agent_counts_what_it_lost_and_recovers(lab):
     fpm, collector = Fpm(lab, opcache=True, ini={"max_execution_time": 30}), Collector(lab)
     agent = ListeningAgent(lab, "-r", 999, collector=collector, flush_interval_s=0.1)
 
-    agent.process.send_signal(signal.SIGSTOP)
+    agent.process.freeze()
     for _ in range(3):
         fpm.request(deep, headers={"X-Request-Id": "flood"})
-    agent.process.send_signal(signal.SIGCONT)
+    agent.process.thaw()
     assert balanced_losses(agent)["ring_full"] > 0
 
     fpm.request(busy_script(lab, "after"), headers={"X-Request-Id": "after"})
@@ -45,9 +43,9 @@ def test_an_excluded_pool_is_counted_until_the_kernel_leaves_it_alone(lab):
                            config="[processes]\nexclude = pool:www\n")
 
     # The agent learns the pool from the worker's first request, and might do so before that has a sample.
-    agent.process.send_signal(signal.SIGSTOP)
+    agent.process.freeze()
     fpm.request(busy_script(lab, "first", 50))
-    agent.process.send_signal(signal.SIGCONT)
+    agent.process.thaw()
     wait_for(lambda: agent.metrics()['flashlamp_php_processes{state="excluded"}'], "the worker's exclusion")
     assert balanced_losses(agent)["excluded"] > 0
 

@@ -87,14 +87,14 @@ def kill(agent, load):
 
 
 def freeze_then_stop(agent, load):
-    agent.process.send_signal(signal.SIGSTOP)
+    agent.process.freeze()
     load.wait_for_a_round()
-    agent.process.send_signal(signal.SIGCONT)
+    agent.process.thaw()
     stop(agent, load)
 
 
 def freeze_then_kill(agent, load):
-    agent.process.send_signal(signal.SIGSTOP)
+    agent.process.freeze()
     load.wait_for_a_round()
     kill(agent, load)
 

@@ -169,11 +169,11 @@ def test_a_slow_cli_run_is_exempt(lab):
 def test_a_first_run_starts_at_its_exec_however_late_the_agent_looks(lab):
     """The kernel has asked about the same process before, at its fork, when it was not PHP yet."""
     site = Site(lab)
-    site.agent.process.send_signal(signal.SIGSTOP)
+    site.agent.process.freeze()
     process = lab.start(DEBIAN_PHP.command("-r", "echo 'running'; sleep(60);"),
                         env={"HTTP_X_REQUEST_ID": "job"})
     process.wait_for_output("running")
-    site.agent.process.send_signal(signal.SIGCONT)
+    site.agent.process.thaw()
     wait_for(lambda: site.executions("job"), "the job's first fragment")
     assert site.executions("job")[0]["flags"] == ["cli"]
 

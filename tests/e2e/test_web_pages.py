@@ -2,7 +2,6 @@
 """The collector's pages, on uploads whose content is known exactly."""
 import json
 import re
-import signal
 import time
 import urllib.parse
 import uuid
@@ -213,10 +212,10 @@ def test_empty_loading_and_error_states(browser, lab):
     browser.click("Show that hour")
     browser.frames("earlier")
 
-    collector.process.send_signal(signal.SIGSTOP)
+    collector.process.freeze()
     browser.click("Requests")
     browser.wait_for_text("Loading…")
-    collector.process.send_signal(signal.SIGCONT)
+    collector.process.thaw()
     browser.wait_for_text("No recent requests in this selection")
 
     collector.process.stop()

@@ -135,6 +135,14 @@ class Process:
         if self.running():
             os.kill(self.pid, number)
 
+    def freeze(self):
+        """Its threads may run on for a while after the signal, so this waits until all have stopped."""
+        self.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def thaw(self):
+        self.send_signal(signal.SIGCONT)
+
     def wait(self, timeout_s=TIMEOUT_S):
         """Returns the exit status, or minus the signal."""
         wait_for(lambda: not self.running(), f"{self.name} to end", timeout_s, 0.005)
@@ -145,7 +153,7 @@ class Process:
         return self.wait(timeout_s)
 
     def close(self):
-        self.send_signal(signal.SIGCONT)
+        self.thaw()
         try:
             self.stop(timeout_s=3)
         except TimeoutError:
