@@ -12,7 +12,7 @@
     POLICY_BASE "script-src 'self'; style-src 'self'; frame-src 'self'; base-uri 'self'; " \
                 "frame-ancestors 'none'"
 
-/* speedscope adds its rules to an empty <style>, whose hash this is, and demangles names in WebAssembly. */
+/* speedscope adds its rules to an empty <style>, whose hash this is, and multiplies in WebAssembly. */
 #define POLICY_SPEEDSCOPE                                                                  \
     POLICY_BASE "script-src 'self' 'wasm-unsafe-eval'; font-src 'self'; base-uri 'none'; " \
                 "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; " \

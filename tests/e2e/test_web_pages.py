@@ -145,6 +145,18 @@ def test_listing_and_combining_requests(browser, wiki):
     browser.wait_for_text("all Total 60.0 ms")
 
 
+def test_the_timeline_takes_no_php_name_for_one_of_c_plus_plus(browser, lab):
+    collector, window = Collector(lab), Window(T0)
+    window.request("odd", {"/index.php;_Z3foov": 200}, path="/odd", flags=SLOW, timeline=True)
+    upload(collector, window)
+    browser.open(f"{collector.url}/request/odd")
+    open_timeline(browser, "/odd")
+    browser.driver.switch_to.frame(browser.find("iframe"))
+    browser.click("🥪Sandwich", "div")  # the one view whose names are text, not a picture
+    browser.wait_for_text("_Z3foov")
+    browser.driver.switch_to.default_content()
+
+
 def test_a_slow_request_against_its_usual_profile(browser, wiki):
     browser.open(wiki.url)
     browser.type("Request ID", " slow ", Keys.ENTER)

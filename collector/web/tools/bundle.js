@@ -51,11 +51,23 @@ function licencesInsideSpeedscope() {
     return `${read(list)}\n== Source Code Pro, in speedscope (OFL-1.1) ==\n\n${font}`;
 }
 
+function replaceOnce(script, pattern, replacement) {
+    if (script.split(pattern).length !== 2) throw new Error(`speedscope's script must hold ${pattern} once`);
+    return script.replace(pattern, replacement);
+}
+
+// Its demangler of C++ and Rust names would garble a PHP function called _Z3foov, and is under the GPL.
+function withoutDemangler(script) {
+    const unused = replaceOnce(script, /await \w+\.demangle\(\)/, "");
+    const webAssembly = /\w+\.wasm=\w+\("AGFzbQ[\w+/=]+"\),WebAssembly\.instantiate\([\w.,]+\)/;
+    return replaceOnce(unused, webAssembly, "new Promise(()=>{})"); // its loader runs at start-up
+}
+
 function speedscopeFiles() {
     const find = (pattern) => readdirSync(SPEEDSCOPE).find((name) => pattern.test(name));
     const fontName = find(/\.woff2$/);
     const font = readFileSync(join(SPEEDSCOPE, fontName));
-    const js = read(join(SPEEDSCOPE, find(/^speedscope-.*\.js$/)));
+    const js = withoutDemangler(read(join(SPEEDSCOPE, find(/^speedscope-.*\.js$/))));
     const css = read(join(SPEEDSCOPE, find(/^speedscope-.*\.css$/))).replace(
         fontName,
         versioned("speedscope.woff2", font),
