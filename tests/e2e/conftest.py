@@ -45,7 +45,7 @@ def browser(chromium):
 def pytest_runtest_makereport(item):
     """Shows what a failed test's processes logged."""
     report = (yield).get_result()
-    if report.failed:
+    if report.failed and report.when != "teardown":  # by then the labs are gone
         for name, value in getattr(item, "funcargs", {}).items():
             if isinstance(value, Lab):
                 report.sections.append((f"stderr of the processes in {name}", value.logs()))
