@@ -170,7 +170,9 @@ static void do_chores(struct capture *capture) {
     }
     if (TAKE_VALUE(capture->needs_scan, false))
         discovery_scan(capture->discovery, NULL);
-    if (capture->n_debugged > 0 && tracker_expire_debug(capture->tracker, monotonic_ns()) > 0)
+    if (capture->n_debugged > 0)
+        tracker_expire_debug(capture->tracker, monotonic_ns());
+    if (capture->n_debugged > 0)
         schedule_chores(capture, DEBUG_CHECK_NS);
 }
 

@@ -236,16 +236,12 @@ uint32_t tracker_forked_from(const struct tracker *tracker, uint32_t pid) {
     return worker ? worker->forked_from : 0;
 }
 
-unsigned tracker_expire_debug(struct tracker *tracker, uint64_t now_ns) {
+void tracker_expire_debug(struct tracker *tracker, uint64_t now_ns) {
     struct worker *worker;
-    unsigned n_left = 0;
 
-    MAP_FOREACH(worker, &tracker->workers) {
+    MAP_FOREACH(worker, &tracker->workers)
         if (now_ns >= worker->execution.fast_since_ns + tracker->ledger.options.debug.max_duration_ns)
             stop_debugging(tracker, worker);
-        n_left += worker->execution.fast_since_ns != 0;
-    }
-    return n_left;
 }
 
 int tracker_resync(struct tracker *tracker,

@@ -32,8 +32,8 @@ void tracker_take(struct tracker *tracker, const struct event *event, size_t siz
 /* The process that this one was forked from, which has the same opcache at the same address; or 0. */
 uint32_t tracker_forked_from(const struct tracker *tracker, uint32_t pid);
 
-/* Returns debug requests that have had their time to the usual rate; the result is how many go on. */
-unsigned tracker_expire_debug(struct tracker *tracker, uint64_t now_ns);
+/* Returns debug requests that have had their time to the usual rate. */
+void tracker_expire_debug(struct tracker *tracker, uint64_t now_ns);
 
 /* After events were lost: ends what the kernel no longer knows. `look_up` gives a live process's request_ns.
  */

@@ -288,8 +288,9 @@ static void test_a_debug_request_returns_to_the_usual_rate_after_its_time(void *
     for (int i = 0; i < 10; i++)
         sample(&scene, EVENT_TICK, EVENT_FAST, 1, 1, 1);
     tick(&scene, 1);
-    assert_int_equal(tracker_expire_debug(scene.tracker, scene.now_ns), 1);
-    assert_int_equal(tracker_expire_debug(scene.tracker, scene.now_ns + 30 * NS_PER_SEC), 0);
+    tracker_expire_debug(scene.tracker, scene.now_ns);
+    assert_int_equal(scene.debugged_ns, scene.request_ns);
+    tracker_expire_debug(scene.tracker, scene.now_ns + 30 * NS_PER_SEC);
     assert_int_equal(scene.debugged_ns, 0);
     tick(&scene, 2);
     assert_false(tracker_has_debug_result(scene.tracker));
