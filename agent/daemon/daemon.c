@@ -104,7 +104,7 @@ static int switch_settings(struct daemon *daemon, struct settings *next, struct 
         listener_freep(&daemon->listener);
         daemon->listener = TAKE_PTR(listener);
     } else if (daemon->listener) {
-        listener_set_token(daemon->listener, &next->listener.token);
+        listener_set_access(daemon->listener, &next->listener);
     }
     return 0;
 }

@@ -27,6 +27,7 @@ struct listener {
 
     pthread_mutex_t lock;
     struct secret token;
+    bool is_public;
 };
 
 struct reply {
@@ -120,27 +121,40 @@ static unsigned serve_profile(struct listener *listener, struct MHD_Connection *
     return MHD_HTTP_OK;
 }
 
-static bool is_authorised(struct listener *listener, struct MHD_Connection *connection) {
-    const char *header =
-        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
+static const char *header(struct MHD_Connection *connection, const char *name) {
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+/* 0, -EKEYREJECTED for want of the token, or -EACCES for a name that could be a web page's. */
+static int check_access(struct listener *listener, struct MHD_Connection *connection) {
+    const char *authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
+    const char *host = header(connection, MHD_HTTP_HEADER_HOST);
     LOCK_SCOPE(&listener->lock);
 
-    return !listener->token.text[0] || secret_authorises(&listener->token, header);
+    if (listener->token.text[0])
+        return secret_authorises(&listener->token, authorization) ? 0 : -EKEYREJECTED;
+    return listener->is_public || !host || host_is_literal_or_local(host) ? 0 : -EACCES;
 }
 
 static unsigned route(struct listener *listener, struct MHD_Connection *connection, const char *method,
                       const char *path, struct reply *reply) {
+    int access = check_access(listener, connection);
+
     if (!streq(method, MHD_HTTP_METHOD_GET) && !streq(method, MHD_HTTP_METHOD_HEAD))
         return REFUSE(reply, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET is served here");
     if (streq(path, "/healthz")) {
-        if (is_authorised(listener, connection))
+        if (access == 0)
             health_write(listener->parts, &reply->body);
         else
             buffer_add_string(&reply->body, "ok\n");
         return MHD_HTTP_OK;
     }
 
-    if (!is_authorised(listener, connection))
+    if (access == -EACCES)
+        return REFUSE(
+            reply, MHD_HTTP_FORBIDDEN,
+            "this request came by a name other than localhost; to allow that, set token_file or public in [listen]");
+    if (access < 0)
         return REFUSE(reply, MHD_HTTP_UNAUTHORIZED,
                       "give the token of [listen] as a bearer token or a password");
     if (streq(path, "/debug/pprof/profile"))
@@ -194,7 +208,8 @@ int listener_new(const struct listener_options *options, const struct agent_part
     *listener = (struct listener){.parts = parts,
                                   .stop_fd = eventfd(0, EFD_CLOEXEC),
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .token = options->token};
+                                  .token = options->token,
+                                  .is_public = options->is_public};
     r = listener->stop_fd < 0 ? -errno : listen_address_parse(options->address, &address, NULL);
     fd = r < 0 ? r : listen_on(&address, MAX_CONNECTIONS);
     if (fd < 0)
@@ -223,8 +238,9 @@ void listener_free(struct listener *listener) {
     free(listener);
 }
 
-void listener_set_token(struct listener *listener, const struct secret *token) {
+void listener_set_access(struct listener *listener, const struct listener_options *options) {
     LOCK_SCOPE(&listener->lock);
 
-    listener->token = *token;
+    listener->token = options->token;
+    listener->is_public = options->is_public;
 }

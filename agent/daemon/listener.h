@@ -27,4 +27,5 @@ int listener_new(const struct listener_options *options, const struct agent_part
 void listener_free(struct listener *listener);
 DEFINE_CLEANUP(struct listener *, listener_free)
 
-void listener_set_token(struct listener *listener, const struct secret *token);
+/* Takes over all of `options` but the address. */
+void listener_set_access(struct listener *listener, const struct listener_options *options);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Who may upload and who may read. Share links are in sharing.c. */
 
-#include <arpa/inet.h>
 #include <inttypes.h>
-#include <strings.h>
 
+#include "base/address.h"
 #include "base/parse.h"
 #include "base/signature.h"
 #include "base/text.h"
@@ -12,22 +11,13 @@
 
 #define SESSION_SECONDS (30 * DAY)
 
-static bool is_local_host(const char *host) {
-    char name[256];
-    struct in_addr address;
-
-    snprintf(name, sizeof(name), "%.*s", (int)MIN(strcspn(host, ":"), sizeof(name) - 1), host);
-    return *host == '[' || inet_pton(AF_INET, name, &address) == 1 || strcasecmp(name, "localhost") == 0 ||
-           has_suffix(name, ".localhost");
-}
-
 /* Without secrets we listen on loopback, and trust whoever is on this machine. That must not extend to all
  * that a proxy here lets in, nor to a web page whose own name has been pointed at 127.0.0.1. */
 static int check_local(struct call *call, const char *fix) {
     static const char *const proxy_headers[] = {"Forwarded", "X-Forwarded-For", "X-Forwarded-Host",
                                                 "X-Forwarded-Proto", "X-Real-IP"};
     const char *host = call_header(call, "Host");
-    bool is_local = !host || is_local_host(host);
+    bool is_local = !host || host_is_literal_or_local(host);
 
     for (size_t i = 0; i < ARRAY_SIZE(proxy_headers); i++)
         is_local = is_local && !call_header(call, proxy_headers[i]);

@@ -4,8 +4,10 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/cleanup.h"
+#include "base/macro.h"
 #include "base/parse.h"
 #include "base/text.h"
 
@@ -25,6 +27,15 @@ int address_split(const char *text, struct address *ret) {
     snprintf(ret->host, sizeof(ret->host), "%.*s", (int)size, text);
     ret->port = (uint16_t)port;
     return 0;
+}
+
+bool host_is_literal_or_local(const char *host) {
+    char name[256];
+    struct in_addr address;
+
+    snprintf(name, sizeof(name), "%.*s", (int)MIN(strcspn(host, ":"), sizeof(name) - 1), host);
+    return *host == '[' || inet_pton(AF_INET, name, &address) == 1 || strcasecmp(name, "localhost") == 0 ||
+           has_suffix(name, ".localhost");
 }
 
 int listen_address_parse(const char *value, void *field, struct error *error) {

@@ -17,6 +17,9 @@ struct address {
 /* "HOST:PORT" or "[IPV6]:PORT". Returns 0 or -EINVAL. */
 int address_split(const char *text, struct address *ret);
 
+/* Of a Host header. Any other name may be that of a web page which has pointed it at 127.0.0.1. */
+bool host_is_literal_or_local(const char *host);
+
 union listen_address {
     struct sockaddr any;
     struct sockaddr_in v4;

@@ -190,6 +190,21 @@ def test_the_listeners_token(lab, site):
     assert (status("Bearer first"), status("Bearer second")) == (401, 200)
 
 
+def test_with_no_token_the_listener_answers_no_foreign_name(lab):
+    agent = ListeningAgent(lab)
+    foreign = {"Host": "rebound.example:8741"}
+    for path in "/metrics", "/debug/pprof/profile":
+        refusal = agent.request(path, foreign)
+        assert refusal.status == 403 and "token_file or public" in refusal.text
+    assert agent.request("/healthz", foreign).text == "ok\n"
+    assert agent.request("/metrics", {"Host": "localhost:8741"}).status == 200
+
+    assert agent.reload("[listen]\npublic = yes")
+    assert agent.request("/metrics", foreign).status == 200
+    assert agent.reload(f"[listen]\ntoken_file = {lab.write('token', 'word')}")
+    assert agent.request("/metrics", {**foreign, "Authorization": "Bearer word"}).status == 200
+
+
 def test_metrics(lab, site):
     agent = ListeningAgent(lab, "-r", 999, collector=Sink(lab), pid=site.fpm.pid, flush_interval_s=0.1,
                            config="[agent]\nmeasure_cost = yes")
