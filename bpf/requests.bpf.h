@@ -8,6 +8,9 @@
 
 #include "process.bpf.h"
 
+/* A shorter one is seldom killed, and its ticks are spared two reads. */
+#define LONG_REQUEST_NS 100000000ULL
+
 static __always_inline struct mm_struct *current_mm(void) {
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 
@@ -206,8 +209,9 @@ static __always_inline __u64 observe(struct process_state *process, enum context
     if (!leaf || !glance.php_time || glance.php_time != request->php_time)
         request_reconcile(process, &glance, context, is_blocking, now_ns);
 
-    /* If nothing will tell us when it ends, this may be our last look at it. */
-    if (context == CONTEXT_TICK && leaf && request->seen_ns && request->time_limit != LIMIT_IN_FORCE)
+    /* This may be our last look at it, if nothing will tell us when it ends or if it is killed. */
+    if (context == CONTEXT_TICK && leaf && request->seen_ns &&
+        (request->time_limit != LIMIT_IN_FORCE || now_ns - request->seen_ns > LONG_REQUEST_NS))
         request_read_outcome(process, PHASE_RUNNING);
     return leaf;
 }

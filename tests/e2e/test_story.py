@@ -159,6 +159,22 @@ def test_slow_failed_and_killed_requests_keep_their_timelines(lab):
     assert not site.record("fine")["has_timeline"]
 
 
+@pytest.mark.parametrize("call", ["hoard();", "register_shutdown_function('hoard');"])
+def test_a_killed_request_has_the_peak_memory_of_its_last_tick(lab, call):
+    """As when the kernel kills a worker for its memory."""
+    site = Site(lab, "-r", 499, flush_interval_s=0.1)
+    path = script(lab, "a.php", f"""
+        function hoard() {{ $big = str_repeat('x', 40 << 20); burn(150); hold('{lab.dir}/gate'); }}
+        {call}""")
+    with site.fpm.connect() as connection:
+        connection.send(path, headers={"X-Request-Id": "hoard"})
+        wait_for((lab.dir / "gate.reached").exists, "the request")
+        os.kill(site.fpm.workers()[0], signal.SIGKILL)
+
+    record = site.record("hoard")
+    assert "killed" in record["flags"] and record["peak_memory_bytes"] == pytest.approx(40 << 20, rel=0.05)
+
+
 def test_a_slow_cli_run_is_exempt(lab):
     site = Site(lab, "--slow-threshold", "50")
     lab.run(DEBIAN_PHP.command(busy_script(lab, "job", 150)), env={"HTTP_X_REQUEST_ID": "job"})
