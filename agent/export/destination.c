@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "export/destination.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -67,6 +69,17 @@ int destination_list_get(struct destination_list *list, const struct destination
     return 0;
 }
 
+/* Each would overwrite and rotate the other's files. */
+static bool share_folder(const struct destination_options *a, const struct destination_options *b) {
+    struct stat first, second;
+
+    if (a->kind != &folder_kind || b->kind != &folder_kind)
+        return false;
+    return streq(a->location, b->location) ||
+           (stat(a->location, &first) == 0 && stat(b->location, &second) == 0 &&
+            first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
 int destination_list_check(const struct destination_list *list, struct error *error) {
     for (size_t i = 0; i < list->size; i++) {
         const struct destination_options *options = list->items[i];
@@ -75,6 +88,10 @@ int destination_list_check(const struct destination_list *list, struct error *er
 
         if (r < 0)
             return error_set(error, r, "%s: %s", options->name, error_message(&cause, r));
+        for (size_t j = 0; j < i; j++)
+            if (share_folder(options, list->items[j]))
+                return error_set(error, -EINVAL, "%s: %s writes to the same folder; give each its own path",
+                                 options->name, list->items[j]->name);
     }
     return 0;
 }

@@ -87,6 +87,8 @@ def test_a_secret_can_be_a_credential(lab):
     ("[collector]\nsecret_file = hunter2", "expected the path of a file that holds the secret"),
     ("[collector]\nusername = me", "username and password_file go together"),
     ("[collector]\nca_file = /nowhere", ":2: ca_file: cannot read /nowhere: No such file"),
+    ("[folder a]\npath = /nowhere\n[folder b]\npath = /nowhere", "folder.b: folder.a writes to the same"),
+    ("[folder]\npath = /usr\n[folder b]\npath = /usr/.", "folder.b: folder writes to the same folder"),
     ("[arclamp]\nperiod = 0", ":2: period: expected at least 1ms"),
     ("[arclamp]\nwall_channel = excimer", "the two clocks cannot share a channel"),
     ("[listen]\naddress = 0.0.0.0:8741", "would show profiles to other hosts"),
