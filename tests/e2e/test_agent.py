@@ -53,6 +53,8 @@ def test_a_debug_request_does_not_wait_for_the_window(lab, site):
 
 
 def test_an_idle_agent_sends_nothing_and_tells_systemd_that_it_lives(lab, site):
+    site.fpm.process.freeze()  # the master wakes each second, and a tick may find it
+    lab.callback(site.fpm.process.thaw)
     sink = Sink(lab)
     manager = lab.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     manager.bind(str(lab.dir / "notify"))

@@ -27,6 +27,7 @@ def scene(module_lab):
         touch('{lab.dir}/spin.reached');
         work_spin();""")
     fpm = Fpm(lab, workers=3, opcache=True, ini={"max_execution_time": 600})
+    fpm.process.freeze()  # the master wakes each second, and a tick may find it
     collector = Collector(lab)
     Agent(lab, collector=collector, pid=fpm.pid)
     for path, uri in ((stuck, "/queue?key=secret"), (spin, "/spin")):
