@@ -102,7 +102,7 @@ def test_reloads_leave_no_gap_and_bad_settings_change_nothing(lab, site):
 
 def test_a_reload_mends_a_wrong_url_and_the_queue_follows(lab, site):
     collector = Collector(lab)
-    agent = ListeningAgent(lab, config=f"[collector]\nurl = {Sink(lab, lambda post: 404).url}")
+    agent = ListeningAgent(lab, "-r", 999, config=f"[collector]\nurl = {Sink(lab, lambda post: 404).url}")
     site.get("queued", work=50)
     agent.process.wait_for_log("cannot deliver to .*HTTP 404: check the url")
     assert agent.reload(f"[collector]\nurl = {collector.url}/")

@@ -50,7 +50,7 @@ def test_it_ends_with_the_file_the_samples_and_the_losses(lab):
                          [("exit(0);", 0), ("exit(7);", 7), ("exec('kill -9 ' . getmypid());", 137)])
 def test_the_commands_exit_status_is_passed_on(lab, code, status):
     process, output = record_command(lab, DEBIAN_PHP.command(script(lab, "a.php", f"burn(50); {code}")),
-                                     check=False)
+                                     "-r", "999", check=False)
     assert process.returncode == status
     assert Profile(output).total("burn") > 0
 
