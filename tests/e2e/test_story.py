@@ -228,7 +228,9 @@ def test_a_debug_request_is_sampled_fast_and_in_order_without_skewing_the_aggreg
     assert ticks("burn", request_id="debug") == pytest.approx(300, rel=0.2)
     assert ticks("burn", request_id="plain") < 40
     assert ticks("burn", entry="a.php") < 55
-    assert work_of(site.collector.profile(request_id="debug")) == {"a", "c"}
+    cpu = site.collector.profile(request_id="debug")
+    assert work_of(cpu) - {"b"} == {"a", "c"} and not cpu.select("[blocked]")
+    assert cpu.total("work_b") <= 2 * MS  # a tick may find it on its way into the sleep, or out
 
 
 @pytest.mark.parametrize("flags, config, cases", [
