@@ -39,14 +39,14 @@ def test_each_part_of_a_request_matches_what_php_measured(lab):
         }}
         echo json_encode($spent);""")
     fpm = Fpm(lab, workers=3, extensions=REDIS)
-    record = Record(lab, "--clock", "wall", pid=fpm.pid)
+    record = Record(lab, "--clock", "wall", "-r", 999, pid=fpm.pid)
     spent = fpm.request(path, headers={"X-Request-Id": "slow"}).json()
 
-    profile, period_ns = record.profile(), 1e9 / 99
+    profile = record.profile()
     for part, time_ns in spent.items():
-        assert profile.total(part, request_id="slow") == pytest.approx(time_ns, rel=0.05, abs=period_ns), part
+        assert profile.total(part, request_id="slow") == pytest.approx(time_ns, rel=0.05, abs=10 * MS), part
     assert profile.total(request_id="slow") == pytest.approx(sum(spent.values()), rel=0.05)
-    assert profile.total() - profile.total(request_id="slow") <= 2 * period_ns, "idle workers do not count"
+    assert profile.total() - profile.total(request_id="slow") <= 20 * MS, "idle workers do not count"
 
     stacks = profile.stacks()
     assert stacks[str(path), "nap", "usleep", "[blocked]"] == pytest.approx(300 * MS, rel=0.05)
