@@ -26,18 +26,13 @@ def wait_for(condition, what="the condition", timeout_s=TIMEOUT_S, interval_s=0.
     return value
 
 
-ports_given = set()
-
-
 def free_port():
-    """Never the same twice, as the last one may not be in use yet."""
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in ports_given:
-            ports_given.add(port)
-            return port
+    """It is left in TIME_WAIT, so for a minute the kernel gives it only to a server that asks for it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        with connect(port):
+            listener.accept()[0].close()
+    return port
 
 
 def connect(address, timeout_s=TIMEOUT_S):
