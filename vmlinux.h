@@ -79,8 +79,13 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct task_struct {
     unsigned int flags;
+    struct sched_entity se;
     int pid;
     int tgid;
     int exit_code;

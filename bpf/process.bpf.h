@@ -9,6 +9,7 @@
  */
 
 #include "opcache.bpf.h"
+#include "resume.bpf.h"
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define FIRST_RETRY_NS 5000000ULL
@@ -179,6 +180,7 @@ static __always_inline void forget(struct task_struct *task, int wait_status) {
 
     if (!process)
         return;
+    resume(task, process);
 
     /* This ends its request too. */
     struct request_end_event out = {

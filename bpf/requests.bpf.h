@@ -233,6 +233,7 @@ int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
 
     struct request_state *request = &process->request;
 
+    resume(task, process);
     request->held_opcache = 0;
     if (!is_readable(task, process)) {
         request->time_limit = LIMIT_NONE;

@@ -113,6 +113,7 @@ int on_tick(void *context) {
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_NO_STATE);
     } else if (is_readable(task, process)) {
+        resume(task, process);
         sample(task, process, flags);
     }
     return 0;

@@ -42,29 +42,24 @@ SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64
     return 0;
 }
 
-static __always_inline void wait_end(struct process_state *process, __u64 now_ns) {
-    struct wait_end_event out = {
-        .event = event_of(EVENT_WAIT_END, process, now_ns),
-        .woken_ns = process->woken_ns ? process->woken_ns : now_ns,
-    };
-
-    process->waiting_since_ns = 0;
-    publish(&out, sizeof(out), CAN_WAIT);
-}
-
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
              unsigned int previous_state) {
     struct process_state *leaving = quick_state_of(previous), *arriving = quick_state_of(next);
     bool is_preempted = preempt || previous_state == 0;
 
-    if (arriving && arriving->waiting_since_ns)
-        wait_end(arriving, bpf_ktime_get_ns());
+    if (arriving)
+        resume(next, arriving);
+    if (!leaving)
+        return 0;
+    resume(previous, leaving);
 
     /* A job's child counts once it works or blocks. Until then it may only be on its way to an exec. */
-    if (leaving && (!leaving->is_request_copy || leaving->request.seen_ns || !is_preempted) &&
-        is_readable(previous, leaving))
+    if ((!leaving->is_request_copy || leaving->request.seen_ns || !is_preempted) &&
+        is_readable(previous, leaving)) {
+        leaving->cpu_at_wait_ns = previous->se.sum_exec_runtime;
         wait_begin(leaving, is_preempted, bpf_ktime_get_ns());
+    }
     return 0;
 }
 

@@ -245,7 +245,7 @@ static int write_record(struct execution *execution, struct ledger *ledger, uint
     if (r < 0)
         return r;
 
-    /* The kernel drops some ticks, but no context switch. */
+    /* The kernel drops some ticks, but every wait is timed. */
     now_ns = MAX(now_ns, watched_since_ns);
     waited_ns = MIN(record->blocked_ns + record->runnable_ns, now_ns - watched_since_ns);
     record->cpu_ns = ledger->options.waits ? now_ns - watched_since_ns - waited_ns : execution->ticked_ns;

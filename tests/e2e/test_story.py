@@ -4,9 +4,11 @@ import itertools
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from support import bpf
 from support.flashlamp import Agent, Collector
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Cgi, Fpm
@@ -14,13 +16,14 @@ from support.process import wait_for
 from support.scripts import busy_script, script, work_of
 
 MS = 1e6
+SYS_OPENAT = 257  # x86-64
 DEBUG = "X-Wikimedia-Debug"
 
 
 class Site:
-    def __init__(self, lab, *flags, workers=1, time_limit=30, php=DEBIAN_PHP, **options):
+    def __init__(self, lab, *flags, workers=1, time_limit=30, php=DEBIAN_PHP, extensions=(), **options):
         server = Fpm if php.fpm else Cgi
-        self.fpm = server(lab, php, workers=workers, opcache=True,
+        self.fpm = server(lab, php, workers=workers, opcache=True, extensions=extensions,
                           ini={"max_execution_time": time_limit, "display_errors": 0})
         self.collector = Collector(lab)
         self.agent = Agent(lab, *flags, collector=self.collector, **options)
@@ -122,6 +125,37 @@ def test_the_record_matches_what_php_measured(lab, php, limit):
     assert (record["labels"]["method"], record["labels"]["host"]) == ("PUT", os.uname().nodename)
     assert not record["has_timeline"]
     assert record["flags"] == [] or (record["flags"], limit) == (["approximate"], 0)
+
+
+@pytest.mark.parametrize("rate_hz, then", [
+    (999, "burn(20);"), (1, "usleep(1000);"), (1, ""), (1, "posix_kill(getmypid(), 9);"),
+], ids=["tick", "wait", "end", "exit"])
+def test_a_wait_whose_end_was_missed_is_not_taken_for_cpu_time(lab, rate_hz, then):
+    fifo, gate = lab.dir / "fifo", lab.dir / "gate"
+    os.mkfifo(fifo)
+    path = script(lab, "a.php", f"""
+        touch('{fifo}.reached');
+        fopen('{fifo}', 'r');
+        usleep(300000);
+        burn(200);
+        touch('{gate}.reached');
+        while (!file_exists('{gate}.open'));
+        {then}""")
+    site = Site(lab, "-r", rate_hz, extensions=("posix",), flush_interval_s=300)
+    worker = site.fpm.workers()[0]
+    with site.fpm.connect() as connection:
+        connection.send(path, headers={"X-Request-Id": "r"})
+        wait_for(fifo.with_suffix(".reached").exists, "the request")
+        wait_for(lambda: Path(f"/proc/{worker}/syscall").read_text().startswith(f"{SYS_OPENAT} "), "its wait")
+        with bpf.blind_to(site.agent.pid, worker):
+            fifo.write_text("")
+            wait_for(gate.with_suffix(".reached").exists, "its work")
+        gate.with_suffix(".open").touch()
+    site.request(lab.write("next.php", ""), "next")
+    site.agent.stop()
+
+    record = site.record("r")
+    assert record["blocked_ns"] >= 300 * MS and record["cpu_ns"] >= 190 * MS
 
 
 def test_requests_too_short_to_sample_are_all_counted_and_add_up(lab):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the kernel says about a process's BPF objects, without asking the process."""
+"""A process's BPF objects, reached through the kernel without asking the process."""
 import contextlib
 import ctypes
 import os
@@ -9,9 +9,11 @@ from pathlib import Path
 from .process import libc
 
 SYS_BPF = 321  # x86-64
+BPF_MAP_LOOKUP_ELEM, BPF_MAP_UPDATE_ELEM, BPF_MAP_GET_FD_BY_ID = 1, 2, 14
 BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
 BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32
 BPF_PROG_TYPE_RAW_TRACEPOINT = 17
+BPF_MAP_TYPE_TASK_STORAGE = 29
 RETURN_ZERO = struct.pack("QQ", 0xB7, 0x95)
 # The commands that list IDs, by the name of the ID in /proc/PID/fdinfo.
 GET_NEXT_ID = {"prog_id": 11, "map_id": 12, "link_id": 31}
@@ -76,6 +78,26 @@ def programs(pid):
 
 def maps(pid):
     return {fields["map_id"]: fields for fields in descriptors(pid) if "map_type" in fields}
+
+
+@contextlib.contextmanager
+def blind_to(profiler_pid, php_pid):
+    """Meanwhile the profiler's programs notice nothing of a process, as if the kernel did not run them."""
+    state = max((fields for fields in maps(profiler_pid).values()
+                 if int(fields["map_type"]) == BPF_MAP_TYPE_TASK_STORAGE),
+                key=lambda fields: int(fields["value_size"]))
+    saved, blank = (ctypes.create_string_buffer(int(state["value_size"])) for _ in range(2))
+    with closing_fd(bpf(BPF_MAP_GET_FD_BY_ID, struct.pack("I", int(state["map_id"])))[0]) as map_fd:
+        with closing_fd(os.pidfd_open(php_pid)) as pidfd:
+            key = ctypes.c_int(pidfd)
+
+            def call(command, value):
+                bpf(command, struct.pack("IQQ", map_fd, ctypes.addressof(key), ctypes.addressof(value)))
+
+            call(BPF_MAP_LOOKUP_ELEM, saved)
+            call(BPF_MAP_UPDATE_ELEM, blank)
+            yield
+            call(BPF_MAP_UPDATE_ELEM, saved)
 
 
 def objects(pid):
