@@ -3,7 +3,8 @@
 
 /* A bound on what walking may cost one process, however deep its stack and however often it is sampled.
  * Time spent walking is a debt that the passing of time pays off at a fixed share; a process that is too far
- * in debt is walked less often. Ticks and waits each have their own account. */
+ * in debt is walked less often. Waits have an account that runs on the monotonic clock. That of ticks runs on
+ * the process's CPU clock, so that the bound holds however many processes share a CPU. */
 
 #include "common.bpf.h"
 
@@ -16,8 +17,6 @@ static __always_inline __u64 debt_level(__u64 until_ns, __u64 now_ns) {
     return until_ns > now_ns ? (until_ns - now_ns) / DEBT_STEP_NS : 0;
 }
 
-/* For work that began at `start_ns` and ends now. */
-static __always_inline void debt_add(__u64 *until_ns, __u64 start_ns) {
-    *until_ns = (*until_ns > start_ns ? *until_ns : start_ns) +
-                at_most(bpf_ktime_get_ns() - start_ns, MAX_WALK_NS) * WALK_TIME_SHARE;
+static __always_inline void debt_add(__u64 *until_ns, __u64 now_ns, __u64 work_ns) {
+    *until_ns = (*until_ns > now_ns ? *until_ns : now_ns) + at_most(work_ns, MAX_WALK_NS) * WALK_TIME_SHARE;
 }

@@ -29,10 +29,10 @@ static __always_inline bool is_chosen(struct tick_run *run, __u64 level) {
 
 static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
-    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 now_ns = bpf_ktime_get_ns(), cpu_ns = task->se.sum_exec_runtime;
     struct tick_run *run = flags & EVENT_FAST ? &process->fast_ticks : &process->ticks;
 
-    if (!is_chosen(run, debt_level(process->tick_debt_until_ns, now_ns))) {
+    if (!is_chosen(run, debt_level(process->tick_debt_until_ns, cpu_ns))) {
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_THINNED);
         return;
@@ -49,7 +49,7 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
     walk->out.event.flags = flags | run->doublings << EVENT_DOUBLINGS_SHIFT;
     publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)),
                                        sizeof(walk->out)));
-    debt_add(&process->tick_debt_until_ns, now_ns);
+    debt_add(&process->tick_debt_until_ns, cpu_ns, bpf_ktime_get_ns() - now_ns);
 }
 
 /* A library's own thread, such as a resolver. Its time is the process's, but the PHP stack is not its own. */

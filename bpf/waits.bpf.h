@@ -29,7 +29,7 @@ SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64
     walk->out.event.flags = is_preempted ? EVENT_PREEMPTED : 0;
     if (debt_level(process->wait_debt_until_ns, now_ns) == 0) {
         size = walk_stack(walk, process, leaf, 0);
-        debt_add(&process->wait_debt_until_ns, now_ns);
+        debt_add(&process->wait_debt_until_ns, now_ns, bpf_ktime_get_ns() - now_ns);
     } else if (!leaf || bpf_get_prandom_u32() % THINNING == 0) {
         size = walk_stack(walk, process, leaf, 0);
     } else {

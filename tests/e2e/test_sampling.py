@@ -29,6 +29,8 @@ while (array_sum($spent) < 4000) {
 echo json_encode($spent);
 """
 
+CHAIN = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(900))
+
 CALLEES = {"calls": {"middle"}, "middle": {"leaf"}, "builtin": {"md5", "str_repeat"}, "deep": {"descend"},
            "descend": {"descend"}, "cpu_ms": {"getrusage"}}
 
@@ -73,8 +75,7 @@ def test_a_stack_is_whole_to_the_limit_and_keeps_its_leaf_past_it(lab, opcache):
 def test_walks_that_would_slow_php_are_thinned_and_the_shares_stay_true(lab):
     """With no opcache, a walk of this stack takes several periods. So few ticks are left that it takes a long
     run to bring the share's chance error well inside the tolerance."""
-    calls = "".join(f"function f{level}() {{ f{level + 1}(); }}\n" for level in range(900))
-    path = script(lab, "chain.php", calls + """
+    path = script(lab, "chain.php", CHAIN + """
         function spin() { for ($i = 0; $i < 500000; $i++); }
         function f900() { spin(); }
         for ($spent = [0, 0]; array_sum($spent) < 8000;) {
@@ -92,3 +93,15 @@ def test_walks_that_would_slow_php_are_thinned_and_the_shares_stay_true(lab):
     assert sum(sample.values["samples"] for sample in profile.samples) < 80_000 / 3
     assert profile.share("f0") == pytest.approx(deep_ms / (deep_ms + shallow_ms), abs=0.12)
     assert profile.total() / 1e6 == pytest.approx(deep_ms + shallow_ms, rel=0.15)
+
+
+def test_time_off_the_cpu_earns_a_process_no_more_walks(lab):
+    """Else each of many processes on one CPU could spend a large part of its turn on us."""
+    def count_walks(nap_us):
+        path = script(lab, f"nap{nap_us}.php", CHAIN + f"""
+            function f900() {{ for ($i = 0; $i < 100; $i++) {{ burn(10); usleep({nap_us}); }} }}
+            f0();""")
+        _, output = record_command(lab, DEBIAN_PHP.command(path), "-r", "10000")
+        return sum(sample.values["samples"] for sample in Profile(output).select("f900"))
+
+    assert 0 < count_walks(80_000) < 2.5 * count_walks(0)
