@@ -104,7 +104,7 @@ struct tick_run {
 struct process_state {
     __u64 waiting_since_ns; /* 0 unless it is off the CPU, inside a request */
     __u64 woken_ns;
-    __u64 cpu_at_wait_ns; /* its CPU time as the wait began; 0 if the agent found it waiting */
+    __u64 cpu_at_wait_ns;     /* its CPU time as the wait began; 0 if the agent found it waiting */
     __u64 wait_debt_until_ns; /* see debt.bpf.h */
     __u32 pid;
     __u8 server;
