@@ -4,7 +4,6 @@ import itertools
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -12,11 +11,10 @@ from support import bpf
 from support.flashlamp import Agent, Collector
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Cgi, Fpm
-from support.process import wait_for
+from support.process import SYS_OPENAT, wait_for, wait_until_blocked
 from support.scripts import busy_script, script, work_of
 
 MS = 1e6
-SYS_OPENAT = 257  # x86-64
 DEBUG = "X-Wikimedia-Debug"
 
 
@@ -146,7 +144,7 @@ def test_a_wait_whose_end_was_missed_is_not_taken_for_cpu_time(lab, rate_hz, the
     with site.fpm.connect() as connection:
         connection.send(path, headers={"X-Request-Id": "r"})
         wait_for(fifo.with_suffix(".reached").exists, "the request")
-        wait_for(lambda: Path(f"/proc/{worker}/syscall").read_text().startswith(f"{SYS_OPENAT} "), "its wait")
+        wait_until_blocked(worker, SYS_OPENAT, "its wait")
         with bpf.blind_to(site.agent.pid, worker):
             fifo.write_text("")
             wait_for(gate.with_suffix(".reached").exists, "its work")

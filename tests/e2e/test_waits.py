@@ -2,20 +2,18 @@
 """Wall time: where a request waited, for how long and how often."""
 import json
 import os
-from pathlib import Path
 
 import pytest
 
 from support.flashlamp import Record, record_command
 from support.php import DEBIAN_PHP, Fpm
 from support.pprof import Profile
-from support.process import wait_for
+from support.process import SYS_WRITE, wait_for, wait_until_blocked
 from support.scripts import script
 from support.servers import Redis
 
 REDIS = ("igbinary", "redis")
 MS = 1e6
-SYS_WRITE = 1  # x86-64
 
 
 def waits_under(profile, function):
@@ -143,8 +141,7 @@ def test_a_request_with_no_limit_is_seen_by_the_wait_of_its_last_flush(lab, opca
         for i in range(40):
             connection.send(path, headers={"X-Request-Id": f"r{i}"})
         gate.with_suffix(".open").touch()
-        system_call = Path(f"/proc/{fpm.workers()[0]}/syscall")
-        wait_for(lambda: system_call.read_text().startswith(f"{SYS_WRITE} "), "a full socket")
+        wait_until_blocked(fpm.workers()[0], SYS_WRITE, "a full socket")
         for _ in range(41):
             connection.receive()
 

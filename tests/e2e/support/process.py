@@ -13,6 +13,8 @@ from pathlib import Path
 # Only a failure waits this long, so it can suit a loaded machine or an emulated one.
 TIMEOUT_S = float(os.environ.get("FLASHLAMP_TEST_TIMEOUT", 60))
 
+SYS_WRITE, SYS_OPENAT = 1, 257  # x86-64
+
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -51,6 +53,10 @@ def connect(address, timeout_s=TIMEOUT_S):
 def children_of(pid):
     return sorted(int(child) for path in Path(f"/proc/{pid}/task").glob("*/children")
                   for child in path.read_text().split())
+
+
+def wait_until_blocked(pid, system_call, what):
+    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(f"{system_call} "), what)
 
 
 def cpu_seconds(pid):
