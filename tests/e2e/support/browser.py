@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Headless Chromium, used the way a person would: by what things say."""
+import contextlib
 import os
 import shutil
 import urllib.parse
@@ -11,6 +12,7 @@ from selenium.webdriver import ActionChains
 from .process import TIMEOUT_S, wait_for
 
 LAPTOP = (1366, 768)
+WIDTHS = (390, 1024, 1400)  # a phone, a tablet or half a screen, and a laptop
 FLAGS = ("--headless", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -32,6 +34,49 @@ return [...graph?.querySelectorAll("g") ?? []].map((frame) => ({
 }));
 """
 ROWS = "return [...arguments[0].tBodies[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent))"
+
+# The left and right of what can be seen of a box inside `parent`. What a person can scroll to counts as seen.
+SEEN = """
+function seen({left, right}, parent) {
+    for (; parent && parent !== document.body; parent = parent.parentElement) {
+        const {overflowX, position} = getComputedStyle(parent), box = parent.getBoundingClientRect();
+        if (overflowX === "auto" || overflowX === "scroll")
+            [left, right] = [box.left, box.left + right - left];
+        if (overflowX !== "visible")
+            [left, right] = [Math.max(left, box.left), Math.min(right, box.right)];
+        if (position === "fixed") break;
+    }
+    return {left, right};
+}
+"""
+LAYOUT_FAULTS = SEEN + """
+const page = document.documentElement, faults = [];
+if (page.scrollWidth > page.clientWidth) faults.push(`the page is ${page.scrollWidth} px wide`);
+const CHECKED = "a, button, input, textarea, summary, h1, h2, p, th, td, dd";
+for (const element of document.querySelectorAll(CHECKED)) {
+    const name = element.ariaLabel || element.textContent.trim().slice(0, 60);
+    if (!name || !element.checkVisibility({visibilityProperty: true})) continue;
+    const {left, right} = seen(element.getBoundingClientRect(), element.parentElement);
+    if (right - left < 4) faults.push(`<${element.localName}> ${name} has no width`);
+    else if (left < -1 || right > page.clientWidth + 1)
+        faults.push(`<${element.localName}> ${name} runs off the screen`);
+}
+return faults;
+"""
+LEGIBLE = SEEN + """
+const texts = document.createTreeWalker(arguments[0], NodeFilter.SHOW_TEXT), range = new Range();
+let legible = "";
+for (let node; node = texts.nextNode();) {
+    if (!node.parentElement.checkVisibility({visibilityProperty: true})) continue;
+    for (let i = 0; i < node.length; i++) {
+        range.setStart(node, i);
+        range.setEnd(node, i + 1);
+        const box = range.getBoundingClientRect(), {left, right} = seen(box, node.parentElement);
+        if (right - left > box.width - 1 && left > -1 && right < innerWidth + 1) legible += node.data[i];
+    }
+}
+return legible;
+"""
 
 
 class Browser:
@@ -60,6 +105,31 @@ class Browser:
     def resize(self, width, height):
         self.devtools("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1,
                       mobile=False)
+
+    @contextlib.contextmanager
+    def width(self, width):
+        """A viewport of exactly this width, until the block ends."""
+        self.resize(width, LAPTOP[1])
+        try:
+            self.wait(lambda: self.script("return innerWidth") == width, f"a width of {width} px")
+            yield
+        finally:
+            self.resize(*LAPTOP)
+
+    def layout_faults(self):
+        """Names each control, heading, paragraph and cell that runs off the screen or has no width."""
+        return self.script(LAYOUT_FAULTS)
+
+    def legible(self, selector, name=None):
+        """An element's text without the characters that are cut off at its sides."""
+        return self.wait(lambda: [self.script(LEGIBLE, self.find(selector, name))])[0]
+
+    @property
+    def focused(self):
+        """The label or the text of what has the keyboard's focus; None if nothing has."""
+        return self.script("""const element = document.activeElement;
+                              return element === document.body ? null
+                                                               : element.ariaLabel ?? element.textContent""")
 
     def prefer(self, scheme):
         self.devtools("Emulation.setEmulatedMedia",
