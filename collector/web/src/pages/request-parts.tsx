@@ -1,25 +1,59 @@
 // SPDX-License-Identifier: MIT
 // How a request is shown, in a list or by itself.
 
+import "../../styles/requests.css";
 import type { ComponentChildren } from "preact";
 import { IS_SHARED } from "../api/client";
 import type { RequestRecord } from "../api/types";
 import { formatBytes, formatCount, formatMoment, formatNs } from "../ui/format";
 import type { Column } from "../ui/table";
-import { Link, useView } from "../ui/view";
+import { type Changes, Link, useView } from "../ui/view";
 import { pageParams } from "./address";
 
-const FLAGS: Record<string, string | undefined> = {
-    debug: "It carried the debug header, so it was sampled at the fast rate.",
-    slow: "It passed the slow threshold.",
-    failed: "It ended in a 5xx.",
-    killed: "Its worker died midway.",
-    capped: "It deserved a timeline, but too many others did.",
-    coarsened: "Its timeline was thinned to fit.",
-    approximate: "Its start was inferred, so its duration is a lower bound.",
-    cut_short: "It was still running when the agent stopped.",
-    cli: "A command-line run.",
-    running: "It has not ended yet, or its end has not arrived.",
+interface Flag {
+    /** The badge, if not the flag's own name. */
+    name?: string;
+    meaning: string;
+    /** It changes how the figures or the graph must be read, so the request's page spells it out. */
+    isCaveat?: boolean;
+}
+
+export const CAPPED =
+    "The agent keeps only so many timelines of slow, failed and debug requests, and had reached that limit.";
+
+const FLAGS: Record<string, Flag | undefined> = {
+    debug: { meaning: "It carried the debug header." },
+    slow: { meaning: "It passed the slow threshold." },
+    failed: { meaning: "It ended in a 5xx." },
+    killed: { meaning: "Its worker died midway, so the figures end there.", isCaveat: true },
+    capped: {
+        name: "no timeline",
+        meaning: `It has no timeline. ${CAPPED} Its figures are whole, and its graph is sampled at the usual rate.`,
+        isCaveat: true,
+    },
+    coarsened: {
+        meaning: "Its timeline was thinned to fit: nearby steps are merged, and the totals are exact.",
+        isCaveat: true,
+    },
+    approximate: {
+        meaning: "Its start was not seen, so it may have taken longer than is shown.",
+        isCaveat: true,
+    },
+    cut_short: {
+        name: "end not seen",
+        meaning: "The agent stopped while it ran, so the figures end there and it took longer than is shown.",
+        isCaveat: true,
+    },
+    resumed: {
+        name: "agent restarted",
+        meaning: "The agent restarted while it ran, so a part of it was not observed.",
+        isCaveat: true,
+    },
+    cli: { meaning: "A command-line run." },
+    running: {
+        meaning: "It has not ended yet, or its end has not arrived. The figures are those so far.",
+        isCaveat: true,
+    },
 };
 
 export const PARTS = [
@@ -28,12 +62,37 @@ export const PARTS = [
     { part: "runnable", title: "Runnable", hint: "Waiting for a CPU" },
 ] as const;
 
+export const UNKNOWN = {
+    part: "unknown",
+    title: "Unknown",
+    hint: "Not observed: events were lost, or no agent was running",
+} as const;
+
+export type Times = Pick<RequestRecord, "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns">;
+
+/** The part of the duration that is of no known kind. */
+export const unknownNs = (times: Times): number =>
+    Math.max(0, times.duration_ns - times.cpu_ns - times.blocked_ns - times.runnable_ns);
+
+const flagsOf = (request: RequestRecord): string[] => [
+    ...request.flags,
+    ...(request.final ? [] : ["running"]),
+];
+
+/** What a reader must know about these requests, and of how many it is true. */
+export function caveatsOf(requests: RequestRecord[]): { meaning: string; count: number }[] {
+    return Object.entries(FLAGS).flatMap(([name, flag]) => {
+        const count = requests.filter((request) => flagsOf(request).includes(name)).length;
+        return flag?.isCaveat && count > 0 ? [{ meaning: flag.meaning, count }] : [];
+    });
+}
+
 export function Flags({ request }: { request: RequestRecord }) {
     return (
         <>
-            {[...request.flags, ...(request.final ? [] : ["running"])].map((flag) => (
-                <span class="badge" data-flag={flag} title={FLAGS[flag]}>
-                    {flag.replace("_", " ")}
+            {flagsOf(request).map((flag) => (
+                <span class="badge" data-flag={flag} title={FLAGS[flag]?.meaning}>
+                    {FLAGS[flag]?.name ?? flag}
                 </span>
             ))}
         </>
@@ -41,24 +100,31 @@ export function Flags({ request }: { request: RequestRecord }) {
 }
 
 /** A bar of the time by kind, full at `fullNs`. */
-export function Split({
-    request,
-    fullNs,
-}: {
-    request: Pick<RequestRecord, "cpu_ns" | "blocked_ns" | "runnable_ns">;
-    fullNs: number;
-}) {
+export function Split({ times, fullNs }: { times: Times; fullNs: number }) {
+    const piece = (part: string, ns: number) => (
+        <span class={part} style={{ width: `${(100 * ns) / (fullNs || 1)}%` }} />
+    );
     return (
         <span class="split" aria-hidden>
-            {PARTS.map(({ part }) => (
-                <span class={part} style={{ width: `${(100 * request[`${part}_ns`]) / (fullNs || 1)}%` }} />
-            ))}
+            {PARTS.map(({ part }) => piece(part, times[`${part}_ns`]))}
+            {piece(UNKNOWN.part, unknownNs(times))}
         </span>
     );
 }
 
+/** A path as a browser's address bar shows it. Escapes of ASCII and of invisible characters stay. */
+function readable(path: string): string {
+    return path.replace(/(%[89a-f][\da-f])+/gi, (escapes) => {
+        try {
+            return decodeURIComponent(escapes).replace(/[\p{C}\p{Z}]/gu, encodeURIComponent);
+        } catch {
+            return escapes;
+        }
+    });
+}
+
 export const titleOf = ({ labels, path, request_id }: RequestRecord): string =>
-    [labels.method, path || labels.entry || request_id].filter(Boolean).join(" ");
+    [labels.method, readable(path) || labels.entry || request_id].filter(Boolean).join(" ");
 
 export const memoryOf = (bytes: number): string => (bytes > 0 ? formatBytes(bytes) : "–");
 
@@ -66,20 +132,23 @@ export function HttpStatus({ status }: { status: number }) {
     return <span class={status >= 500 ? "worse" : undefined}>{status || "–"}</span>;
 }
 
+export type RequestKey = Pick<RequestRecord, "request_id" | "execution">;
+
+export const paramsOfRequests = (requests: RequestKey[]): Changes => ({
+    request_id: [...new Set(requests.map((request) => request.request_id))],
+    execution: requests.map((request) => request.execution),
+});
+
 export function RequestsLink({
     requests,
     ...rest
 }: {
-    requests: RequestRecord[];
+    requests: RequestKey[];
     class?: string;
     children: ComponentChildren;
 }) {
-    const to = pageParams(useView(), {
-        page: "request",
-        request_id: [...new Set(requests.map((request) => request.request_id))],
-        execution: requests.map((request) => request.execution),
-    });
-    return IS_SHARED ? <>{rest.children}</> : <Link to={to} {...rest} />;
+    const to = pageParams(useView(), { page: "request", ...paramsOfRequests(requests) });
+    return IS_SHARED ? <span {...rest} /> : <Link to={to} {...rest} />;
 }
 
 export function requestColumns(requests: RequestRecord[]): Column<RequestRecord>[] {
@@ -94,14 +163,18 @@ export function requestColumns(requests: RequestRecord[]): Column<RequestRecord>
         },
         {
             title: "Request",
+            class: "name",
             cell: (request) => (
-                <span class="row tight" title={`${titleOf(request)}\n${request.request_id}`}>
-                    <span class="ellipsis">
-                        <RequestsLink class="request-link" requests={[request]}>
-                            {titleOf(request)}
-                        </RequestsLink>
-                    </span>
+                <span class="row" title={`${titleOf(request)}\n${request.request_id}`}>
+                    <RequestsLink class="request-link ellipsis" requests={[request]}>
+                        {titleOf(request)}
+                    </RequestsLink>
                     <Flags request={request} />
+                    {unknownNs(request) > 0 && (
+                        <span class="badge" data-flag={UNKNOWN.part} title={UNKNOWN.hint}>
+                            {formatNs(unknownNs(request))} unknown
+                        </span>
+                    )}
                 </span>
             ),
         },
@@ -118,12 +191,12 @@ export function requestColumns(requests: RequestRecord[]): Column<RequestRecord>
             class: "number time",
             cell: (request) => <b>{formatNs(request.duration_ns)}</b>,
         },
-        { title: "", class: "bar", cell: (request) => <Split request={request} fullNs={longestNs} /> },
+        { title: "", class: "bar", cell: (request) => <Split times={request} fullNs={longestNs} /> },
         ...PARTS.map(({ part, title, hint }) => ({
             title: <span class={`swatch ${part}`}>{title}</span>,
             hint,
             sort: part,
-            class: "number time",
+            class: `number time ${part}-time`,
             cell: (request: RequestRecord) => formatNs(request[`${part}_ns`]),
         })),
         {

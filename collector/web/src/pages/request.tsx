@@ -142,6 +142,7 @@ function Heading({ selection, chosen }: { selection: Selection; chosen: Executio
     const mean = (field: "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits") =>
         chosen.reduce((sum, execution) => sum + execution[field], 0) / chosen.length;
     const times = {
+        duration_ns: mean("duration_ns"),
         cpu_ns: mean("cpu_ns"),
         blocked_ns: mean("blocked_ns"),
         runnable_ns: mean("runnable_ns"),
@@ -155,12 +156,13 @@ function Heading({ selection, chosen }: { selection: Selection; chosen: Executio
 
     return (
         <>
-            <div class="row tight">
-                <h1 class="ellipsis" title={only && titleOf(only)}>
-                    {only ? titleOf(only) : `${plural(chosen.length, "request")} combined`}
-                </h1>
-                {only && <Flags request={only} />}
-                <span class="grow" />
+            <div class="row">
+                <div class="row request-title">
+                    <h1 title={only && titleOf(only)}>
+                        {only ? titleOf(only) : `${plural(chosen.length, "request")} combined`}
+                    </h1>
+                    {only && <Flags request={only} />}
+                </div>
                 {!IS_SHARED && (
                     <>
                         <Link
@@ -197,7 +199,7 @@ function Heading({ selection, chosen }: { selection: Selection; chosen: Executio
                 )}
                 <Figure name="Started">{formatMoment(start)}</Figure>
             </dl>
-            <Split request={times} fullNs={mean("duration_ns")} />
+            <Split times={times} fullNs={mean("duration_ns")} />
             {only && (
                 <div class="row">
                     {Object.entries({ ...only.labels, request_id: only.request_id, pid: only.pid }).map(
