@@ -10,6 +10,23 @@ export interface Status {
     retention_seconds: Record<"requests" | "kept" | "aggregates" | "shares", number>;
 }
 
+export interface Loss {
+    from: number;
+    until: number;
+    cause: "behind" | "memory" | "undelivered" | "unlisted" | "unknown";
+    /** The counts are 0 if unknown. */
+    samples: number;
+    requests: number;
+    labels: Record<string, string | undefined>;
+}
+
+export interface Losses {
+    samples: number;
+    requests: number;
+    truncated: boolean;
+    ranges: Loss[];
+}
+
 export interface Timeline {
     from: number;
     until: number;
@@ -17,6 +34,7 @@ export interface Timeline {
     cpu_ns: number[];
     wall_ns: number[];
     requests: number[];
+    lost: Losses;
 }
 
 export interface LabelValues {
@@ -46,17 +64,24 @@ export interface RequestRecord {
 export interface RequestList {
     truncated: boolean;
     partial: boolean;
+    whole_since: number | null;
+    lost: Losses;
     requests: RequestRecord[];
 }
 
 export interface Execution extends RequestRecord {
     complete: boolean;
+    abandoned: boolean;
     sampled_cpu_ns: number;
     sampled_wall_ns: number;
 }
 
 export interface ExecutionList {
     truncated: boolean;
+    /** `total` and `sums` are of all that match, listed or not, or if `partial`, of those that were found. */
+    partial: boolean;
+    total: number;
+    sums: Pick<RequestRecord, "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits">;
     executions: Execution[];
 }
 
@@ -66,7 +91,14 @@ export interface Share {
     expires: number;
 }
 
+export interface ShareList {
+    truncated: boolean;
+    shares: (Share & { id: string })[];
+}
+
 export interface NewShare {
+    id: string;
+    created: number;
     token: string;
     path: string;
     expires: number;
