@@ -32,6 +32,7 @@ static const struct web_asset assets[] = {
     PAGE("index.html", web_index_html, HTML, POLICY_PAGE),
     PART("assets/app.js", web_app_js, SCRIPT),
     PART("assets/app.css", web_app_css, STYLES),
+    PAGE("assets/viewer.json", web_viewer_json, "application/json", POLICY_NOTHING),
     PAGE("assets/licences.txt", web_licences_txt, "text/plain; charset=utf-8", POLICY_NOTHING),
     PAGE("assets/speedscope.html", web_speedscope_html, HTML, POLICY_SPEEDSCOPE),
     PART("assets/speedscope.js", web_speedscope_js, SCRIPT),

@@ -1,49 +1,75 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/html.h"
 
+#include <jansson.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/json.h"
 #include "web/viewer_files.h"
 
 /* Inside a <script>, only a '<' can begin markup. In JSON it occurs only in strings, which can escape it. */
-static int add_profile(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
-    CLEANUP(buffer_done) struct buffer json = {0};
-    const char *rest, *bracket;
-    int r;
-
-    r = json_profile_write(profile, clock, &json);
-    if (r < 0)
-        return r;
-
-    for (rest = json.data; (bracket = strchr(rest, '<')); rest = bracket + 1) {
-        buffer_add(out, rest, (size_t)(bracket - rest));
+static int add_json(const char *json, struct buffer *out) {
+    for (const char *bracket; (bracket = strchr(json, '<')); json = bracket + 1) {
+        buffer_add(out, json, (size_t)(bracket - json));
         buffer_add_string(out, "\\u003c");
     }
-    return buffer_add_string(out, rest);
+    return buffer_add_string(out, json);
+}
+
+/* They may quote a command line or a URL, which can hold any bytes. */
+static json_t *texts_of(const char *const *strings) {
+    json_auto_t *array = json_array();
+
+    for (; strings && *strings; strings++) {
+        size_t size = TEXT_ESCAPED_BYTES(strlen(*strings));
+        CLEANUP(freep) char *scratch = malloc(size);
+
+        if (!scratch || json_array_append_new(array, json_string(text_ensure(scratch, size, *strings))) < 0)
+            return NULL;
+    }
+    return json_incref(array);
+}
+
+/* The json format, with the member that collector/web/src/model/saved.ts describes. */
+static int add_side(const struct html_side *side, enum profile_clock clock, struct buffer *out) {
+    CLEANUP(buffer_done) struct buffer profile = {0};
+    json_auto_t *about = json_pack("{s{sI so so}}", "about", "requests", (json_int_t)side->n_requests,
+                                   "selection", texts_of(side->selection), "caveats", texts_of(side->caveats));
+    CLEANUP(freep) char *member = about ? json_dumps(about, JSON_COMPACT | JSON_EMBED) : NULL;
+    int r = member ? json_profile_write(side->profile, clock, &profile) : -ENOMEM;
+
+    if (r < 0)
+        return r;
+    buffer_add_string(out, "{");
+    add_json(member, out);
+    buffer_add_string(out, ",");
+    return add_json(profile.data + strlen("{"), out);
 }
 
 /* The viewer reads an array: the profile, then its baseline if it has one. */
-static int write_page(const struct profile *const *profiles, size_t n_profiles, enum profile_clock clock,
-                      struct buffer *out) {
-    buffer_add_string(out, web_viewer_head);
-    for (size_t i = 0; i < n_profiles; i++) {
-        int r;
+int html_write_described(const struct html_side *current, const struct html_side *baseline,
+                         enum profile_clock clock, struct buffer *out) {
+    int r;
 
-        buffer_add_string(out, i == 0 ? "[" : ",");
-        r = add_profile(profiles[i], clock, out);
-        if (r < 0)
-            return r;
+    buffer_add_string(out, web_viewer_head);
+    buffer_add_string(out, "[");
+    r = add_side(current, clock, out);
+    if (r >= 0 && baseline) {
+        buffer_add_string(out, ",");
+        r = add_side(baseline, clock, out);
     }
+    if (r < 0)
+        return r;
     buffer_add_string(out, "]");
     return buffer_add_string(out, web_viewer_tail);
 }
 
 int html_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
-    return write_page(&profile, 1, clock, out);
+    return html_write_described(&(struct html_side){profile}, NULL, clock, out);
 }
 
 int html_write_diff(const struct profile *baseline, const struct profile *profile, enum profile_clock clock,
                     struct buffer *out) {
-    return write_page((const struct profile *[]){profile, baseline}, 2, clock, out);
+    return html_write_described(&(struct html_side){profile}, &(struct html_side){baseline}, clock, out);
 }

@@ -4,77 +4,102 @@
 import "../styles/base.css";
 import "../styles/tables.css";
 import "../styles/viewer.css";
+import "../styles/standalone.css";
 import { render } from "preact";
-import { foldedText } from "./model/folded";
-import { type Clock, type Profile, checkVersion, totalNs } from "./model/profile";
-import { Stacks } from "./model/stacks";
+import { type Clock, checkVersion, totalNs } from "./model/profile";
+import type { SavedProfile } from "./model/saved";
 import { ClockChoice, Logo, Notice } from "./ui/controls";
-import { formatMoment, formatNs, plural } from "./ui/format";
+import { formatMoment, formatNs, formatRange, plural } from "./ui/format";
 import { type Address, ViewProvider, useView } from "./ui/view";
-import { type Scale, ScaleChoice, Verdict, scaled } from "./viewer/scaling";
+import { saveAsFolded } from "./viewer/saving";
+import { ScaleChoice, type Side, Verdict, scaled, scalesOf } from "./viewer/scaling";
 import { Viewer } from "./viewer/viewer";
-
-const SCALES: Scale[] = ["none", "share"];
 
 const fragmentAddress: Address = {
     read: () => new URLSearchParams(location.hash.slice(1)),
     href: (params) => `${location.href.split("#")[0]}#${params}`,
 };
 
-function summaryOf(profile: Profile, clock: Clock): string {
+const sideOf = (profile: SavedProfile): Side => ({ profile, nRequests: profile.about.requests });
+
+/** With the time zone, since a file travels. */
+function rangeOf({ start_unix_ms: startMs, duration_ns: durationNs }: SavedProfile): string {
+    if (startMs === 0) return durationNs > 0 ? `over ${formatNs(durationNs)}` : "";
+    const [from, until] = [startMs / 1000, startMs / 1000 + durationNs / 1e9];
+    const zone = new Intl.DateTimeFormat("en-GB", { timeZoneName: "short" })
+        .formatToParts(startMs)
+        .find((part) => part.type === "timeZoneName");
+    return `${until - from < 1 ? formatMoment(from) : formatRange(from, until)} ${zone?.value}`;
+}
+
+function About({ name, profile, clock }: { name?: string; profile: SavedProfile; clock: Clock }) {
+    const { requests, selection, caveats } = profile.about;
     const total = totalNs(profile, clock);
-    return [
-        profile.counts_only
-            ? plural(total / 1000, "sample")
-            : `${formatNs(total)} of ${clock === "cpu" ? "CPU" : clock} time`,
-        profile.start_unix_ms > 0 && `recorded ${formatMoment(profile.start_unix_ms / 1000)}`,
-        profile.duration_ns > 0 && `over ${formatNs(profile.duration_ns)}`,
-    ]
-        .filter(Boolean)
-        .join(", ");
+    const range = rangeOf(profile);
+
+    return (
+        <section class="about card" aria-label={name ?? "About this profile"}>
+            <p>
+                {name && <b>{name}: </b>}
+                {profile.counts_only
+                    ? plural(total / 1000, "sample")
+                    : `${formatNs(total)} of ${clock === "cpu" ? "CPU" : clock} time`}
+                {requests > 0 && ` in ${plural(requests, "request")}`}
+                {range && <span class="muted"> · {range}</span>}
+            </p>
+            {selection.length > 0 && (
+                <p>
+                    <b>Filtered:</b> {selection.join(" · ")}
+                </p>
+            )}
+            {caveats.map((caveat) => (
+                <p class="banner">{caveat}</p>
+            ))}
+        </section>
+    );
 }
 
-function saveFolded(profile: Profile, clock: Clock) {
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL(new Blob([foldedText(new Stacks(clock, { profile, scale: 1 }))]));
-    link.download = `flashlamp-${clock}.folded`;
-    link.click();
-    URL.revokeObjectURL(link.href);
-}
-
-function Standalone({ profile, baseline }: { profile: Profile; baseline?: Profile }) {
+function Standalone({ profile, baseline }: { profile: SavedProfile; baseline?: SavedProfile }) {
     const view = useView();
     const [cpuNs, wallNs] = [totalNs(profile, "cpu"), totalNs(profile, "wall")];
     const hasBothClocks = cpuNs > 0 && wallNs > cpuNs;
     const clock = hasBothClocks ? view.choice("clock", [profile.clock, "cpu", "wall"]) : profile.clock;
-    const scale = view.choice("scale", SCALES);
-    const sides =
-        baseline && scaled(scale, clock, { profile, nRequests: 0 }, { profile: baseline, nRequests: 0 });
+    const scales = scalesOf(sideOf(profile), baseline && sideOf(baseline));
+    const scale = view.choice("scale", ["none", ...scales]);
+    const sides = baseline && scaled(scale, clock, sideOf(profile), sideOf(baseline));
     const isEmpty = totalNs(profile, clock) + (baseline ? totalNs(baseline, clock) : 0) === 0;
 
     return (
         <>
-            <header class="masthead">
+            <header class="masthead standalone">
                 <Logo />
-                <span class="grow">
-                    {sides ? (
-                        <Verdict scale={scale} clock={clock} sides={sides} />
-                    ) : (
-                        summaryOf(profile, clock)
-                    )}
-                </span>
-                {baseline && <ScaleChoice value={scale} choices={SCALES} />}
+                {sides && <Verdict scale={scale} clock={clock} sides={sides} />}
+                <span class="grow" />
+                {baseline && <ScaleChoice value={scale} choices={scales} />}
                 {hasBothClocks && <ClockChoice value={clock} />}
             </header>
             <main>
+                <div class="abouts">
+                    {baseline && <About name="Before" profile={baseline} clock={clock} />}
+                    <About name={baseline && "After"} profile={profile} clock={clock} />
+                </div>
                 {isEmpty ? (
                     <Notice title="This profile has no samples">
-                        <p>No PHP code was running when the profiler looked.</p>
+                        <p>
+                            {profile.about.selection.length > 0
+                                ? "None passed the filters."
+                                : "No PHP code was running when the profiler looked."}
+                        </p>
                     </Notice>
                 ) : (
-                    <Viewer clock={clock} current={sides?.[0] ?? { profile, scale: 1 }} baseline={sides?.[1]}>
+                    <Viewer
+                        clock={clock}
+                        current={sides?.[0] ?? { profile, scale: 1 }}
+                        baseline={sides?.[1]}
+                        nRequests={baseline ? 0 : profile.about.requests}
+                    >
                         {!baseline && (
-                            <button type="button" onClick={() => saveFolded(profile, clock)}>
+                            <button type="button" onClick={() => saveAsFolded(profile, clock)}>
                                 Save as folded
                             </button>
                         )}
@@ -85,8 +110,14 @@ function Standalone({ profile, baseline }: { profile: Profile; baseline?: Profil
     );
 }
 
-const profiles: Profile[] = JSON.parse(document.getElementById("profiles")?.textContent ?? "");
-const [profile, baseline] = profiles.map(checkVersion);
+const profiles: SavedProfile[] = JSON.parse(document.getElementById("profiles")?.textContent ?? "");
+const [profile, baseline] = profiles;
+profiles.forEach(checkVersion);
+
+// Even an empty fragment is a view that the reader chose.
+if (profile.about.view && !location.href.includes("#"))
+    history.replaceState(null, "", fragmentAddress.href(new URLSearchParams(profile.about.view)));
+
 render(
     <ViewProvider address={fragmentAddress}>
         <Standalone profile={profile} baseline={baseline} />

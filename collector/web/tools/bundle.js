@@ -121,9 +121,10 @@ const [app, viewer] = await Promise.all([bundle("src/collector.tsx"), bundle("sr
 const icon = `data:image/svg+xml,${encodeURIComponent(read("html/icon.svg"))}`;
 const packages = [...app.packages, ...viewer.packages, "node_modules/speedscope"];
 const allLicences = `${licences(packages)}\n${licencesInsideSpeedscope()}`;
+const halves = viewerFiles(viewer, icon);
 
 update(licenceFile, allLicences);
-update(join(headerFolder, "viewer_files.h"), cHeader(viewerFiles(viewer, icon)));
+update(join(headerFolder, "viewer_files.h"), cHeader(halves));
 update(
     join(headerFolder, "collector_files.h"),
     cHeader({
@@ -134,6 +135,7 @@ update(
         }),
         app_js: app.js,
         app_css: app.css,
+        viewer_json: JSON.stringify([halves.viewer_head, halves.viewer_tail]),
         licences_txt: allLicences,
         ...speedscopeFiles(),
     }),

@@ -15,6 +15,11 @@ export interface Side {
 const SCALES = { request: "Per request", share: "Same total", none: "As recorded" };
 export type Scale = keyof typeof SCALES;
 
+/** Those that the two sides allow, the fairest first. */
+export function scalesOf(current?: Side, baseline?: Side): Scale[] {
+    return current?.nRequests && baseline?.nRequests ? ["request", "share", "none"] : ["share", "none"];
+}
+
 export function scaled(
     scale: Scale,
     clock: Clock,
