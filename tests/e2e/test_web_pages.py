@@ -234,7 +234,6 @@ def test_empty_loading_and_error_states(browser, lab):
     browser.click("Explore")
     browser.wait_for_text("The collector does not answer")
     Collector(lab, port=port, db=collector.db)
-    browser.click("Try again")
     browser.frames("earlier")
 
 

@@ -1,49 +1,18 @@
 // SPDX-License-Identifier: MIT
-// Talking to the collector. URLs are relative to <base>, which it sets to its prefix or to a share link.
+// The collector's answers as the state of a component.
 
 import { createContext } from "preact";
 import { useContext, useEffect, useLayoutEffect, useState } from "preact/hooks";
-import { type Changes, paramsOf } from "../ui/view";
+import { useView } from "../ui/view";
+import { type Answer, get, isPassing } from "./http";
+import { type Query, useViewQuery } from "./snapshot";
 import type { Share, Status } from "./types";
 
-export const IS_SHARED = /\/share\/[^/]{16,}\/$/.test(document.baseURI);
+export * from "./http";
+export { usePin, useViewQuery } from "./snapshot";
 
-export class ApiError extends Error {
-    /** `status` is 0 if there was no answer. */
-    constructor(
-        readonly status: number,
-        message: string,
-    ) {
-        super(message);
-    }
-}
-
-export const queryOf = (route: string, params: Changes = {}): string =>
-    `api/v1/${route}?${paramsOf(params)}`.replace(/\?$/, "");
-
-export const absolute = (path: string): string => new URL(path, document.baseURI).href;
-
-async function call(query: string, options: RequestInit): Promise<Response> {
-    const response = await fetch(query, options).catch(() => {
-        throw new ApiError(
-            0,
-            "It may be restarting, or your session at a proxy in front of it may have ended.",
-        );
-    });
-    if (response.ok) return response;
-
-    // A proxy's own error page is HTML, and of no use as text.
-    const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
-    throw new ApiError(
-        response.status,
-        isOurs ? (await response.text()).trim() : `HTTP status ${response.status}`,
-    );
-}
-
-export function send(method: "POST" | "DELETE", route: string, body: object = {}): Promise<Response> {
-    const content = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    return call(queryOf(route), { method, ...(method === "POST" && content) });
-}
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 15_000;
 
 export interface Session {
     /** Whoever holds a share link gets `share`, and everyone else `status`. */
@@ -61,82 +30,91 @@ const refreshes = new EventTarget();
 /** Asks again for everything that is on the screen. */
 export const refresh = (): boolean => refreshes.dispatchEvent(new Event("refresh"));
 
-const viewQueries = new Map<object, string>();
-
-/** What a share link of the current view must be able to ask. */
-export const queriesOfView = (): string[] => [...new Set(viewQueries.values())];
-
-export function useViewQuery(query: string | undefined): void {
-    useLayoutEffect(() => {
-        const owner = {};
-        if (query) viewQueries.set(owner, query);
-        return () => void viewQueries.delete(owner);
-    }, [query]);
-}
-
-export interface Answer<Data> {
-    query: string;
-    data: Data;
-    header(name: string): number;
-}
-
-export interface Loaded<Data> {
-    /** The previous answer stays while the next one loads. */
-    answer?: Answer<Data>;
+export interface Task<Result> {
+    /** Never the answer to an earlier question. It stays through a reload, and through a failure that may pass. */
+    answer?: Result;
+    /** Why the last attempt failed. After a failure that may pass, attempts go on by themselves. */
     error?: Error;
     isLoading: boolean;
     reload(): void;
 }
 
-/** `isAside` marks what helps to find a view but is no part of it, so that share links do not reveal it. */
-export function useApi<Data>(query: string | undefined, { isAside = false } = {}): Loaded<Data> {
-    const [attempt, setAttempt] = useState(0);
-    const [result, setResult] = useState<{ key?: string; answer?: Answer<Data>; error?: Error }>({});
-    const key = `${attempt} ${query}`;
-    const reload = () => setAttempt((count) => count + 1);
+export type Loaded<Data> = Task<Answer<Data>>;
 
-    useViewQuery(isAside ? undefined : query);
-    useEffect(() => {
+/** Runs `run`, which may make several queries, whenever `question` changes. */
+export function useTask<Result>(
+    question: string | undefined,
+    run: (signal: AbortSignal) => Promise<Result>,
+): Task<Result> {
+    const [round, setRound] = useState(0);
+    const [last, setLast] = useState<{ question?: string; round?: number; answer?: Result; error?: Error }>(
+        {},
+    );
+    const reload = () => setRound((count) => count + 1);
+
+    useLayoutEffect(() => {
         refreshes.addEventListener("refresh", reload);
         return () => refreshes.removeEventListener("refresh", reload);
     }, []);
     useLayoutEffect(() => {
-        if (!query) return undefined;
         const controller = new AbortController();
-        const load = async (): Promise<Answer<Data>> => {
-            const response = await call(query, { signal: controller.signal });
-            const header = (name: string) => Number(response.headers.get(`Flashlamp-${name}`));
-            return { query, data: await response.json(), header };
-        };
-        load()
-            .then(
-                (answer) => ({ answer }),
-                (error: Error) => ({ error }),
-            )
-            .then((outcome) => controller.signal.aborted || setResult({ key, ...outcome }));
-        return () => controller.abort();
-    }, [key]);
+        const { signal } = controller;
+        let timer: number | undefined;
 
+        const attempt = async (retryMs: number) => {
+            try {
+                const answer = await run(signal);
+                if (!signal.aborted) setLast({ question, round, answer });
+            } catch (thrown) {
+                if (signal.aborted) return;
+                const error = thrown as Error;
+                setLast(({ answer }) => ({
+                    question,
+                    round,
+                    error,
+                    answer: isPassing(error) ? answer : undefined,
+                }));
+                if (isPassing(error))
+                    timer = setTimeout(attempt, retryMs, Math.min(2 * retryMs, LONGEST_RETRY_MS));
+            }
+        };
+
+        if (last.question !== question && last.question !== undefined) setLast({});
+        if (question !== undefined) void attempt(FIRST_RETRY_MS);
+        return () => {
+            controller.abort();
+            clearTimeout(timer);
+        };
+    }, [question, round]);
+
+    const current = last.question === question ? last : {};
     return {
-        answer: result.answer,
-        error: result.error,
-        isLoading: query !== undefined && result.key !== key,
+        answer: current.answer,
+        error: current.error,
+        isLoading: question !== undefined && current.round !== round,
         reload,
     };
 }
 
-/** Calls `again` once `delayMs` after each load, for as long as there is a delay. */
-export function usePolling(
-    { isLoading }: Loaded<unknown>,
-    delayMs: number | undefined,
-    again: () => void,
-): void {
-    useEffect(() => {
-        if (isLoading || delayMs === undefined) return undefined;
-        const timer = setTimeout(again, delayMs);
-        return () => clearTimeout(timer);
-    }, [isLoading, delayMs]);
+/** `isAside` marks what helps to find a view but is no part of it, so that share links do not reveal it. */
+export function useApi<Data>(query: string | undefined, { isAside = false } = {}): Loaded<Data> {
+    useViewQuery(isAside ? undefined : query);
+    return useTask(query, (signal) => get<Data>(query ?? "", signal));
 }
 
-export const statusOf = (error: Error | undefined): number | undefined =>
-    error instanceof ApiError ? error.status : undefined;
+/** For a query that depends on what usePin() changes: a share link makes it from the view as it was loaded. */
+export function useViewApi<Data>(query: Query): Loaded<Data> {
+    useViewQuery(query);
+    return useApi(query(useView()), { isAside: true });
+}
+
+/** Calls `again` once `delayMs` after each load, for as long as there is a delay. It waits for any retries. */
+export function usePolling(task: Task<unknown>, delayMs: number | undefined, again: () => void): void {
+    const isBusy = task.isLoading || isPassing(task.error);
+
+    useEffect(() => {
+        if (isBusy || delayMs === undefined) return undefined;
+        const timer = setTimeout(again, delayMs);
+        return () => clearTimeout(timer);
+    }, [isBusy, delayMs, task.answer, task.error]);
+}

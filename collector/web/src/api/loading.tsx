@@ -4,7 +4,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Notice, onSubmit } from "../ui/controls";
-import { IS_SHARED, type Loaded, refresh, send, statusOf } from "./client";
+import { IS_SHARED, type Task, isPassing, refresh, send, statusOf } from "./client";
 
 function Login() {
     const [problem, setProblem] = useState("");
@@ -39,18 +39,22 @@ function Login() {
 }
 
 const TITLES: Record<number, string | undefined> = {
-    0: "The collector does not answer",
     400: "The collector does not understand this view",
     403: IS_SHARED ? "That is outside this shared view" : "The collector refuses this",
     422: "That is too much to ask at once",
+    503: "The collector cannot answer just now",
 };
 
+const titleOf = (error: Error): string =>
+    TITLES[statusOf(error) ?? -1] ??
+    (isPassing(error) ? "The collector does not answer" : "This could not be loaded");
+
 export function Failure({ error }: { error: Error }) {
-    const status = statusOf(error);
-    if (status === 401) return <Login />;
+    if (statusOf(error) === 401) return <Login />;
     return (
-        <Notice kind="error" title={TITLES[status ?? -1] ?? "This could not be loaded"}>
+        <Notice kind="error" title={titleOf(error)}>
             <p>{error.message}</p>
+            {isPassing(error) && <p>This page keeps trying.</p>}
             <button type="button" onClick={refresh}>
                 Try again
             </button>
@@ -58,15 +62,40 @@ export function Failure({ error }: { error: Error }) {
     );
 }
 
-/** Shows `children` once every load has an answer, and dims them while newer ones are on their way. */
-export function Await({ loads, children }: { loads: Loaded<unknown>[]; children: ComponentChildren }) {
-    const error = loads.find((load) => load.error && !load.isLoading)?.error;
-
-    if (error) return <Failure error={error} />;
-    if (loads.some((load) => !load.answer)) return <Notice kind="busy" title="Loading…" />;
+/** Goes above what was loaded before `error`, if there is one. */
+export function Retrying({ error }: { error: Error | undefined }) {
+    if (!error) return null;
     return (
-        <div class="loaded" aria-busy={loads.some((load) => load.isLoading)}>
-            {children}
+        <p class="banner" role="alert">
+            {titleOf(error)}, so this may be out of date. {error.message} This page keeps trying.
+        </p>
+    );
+}
+
+/** Shows `children` once every load has an answer. Until then, what it showed last stays, dimmed and marked. */
+export function Await({ loads, children }: { loads: Task<unknown>[]; children: ComponentChildren }) {
+    const shown = useRef<ComponentChildren>();
+    const isReady = loads.every((load) => load.answer);
+    const failure = loads.find((load) => !load.answer && !load.isLoading && load.error)?.error;
+    const setback = isReady ? loads.find((load) => load.error)?.error : undefined;
+
+    if (isReady || failure) shown.current = isReady ? children : undefined;
+    if (failure) return <Failure error={failure} />;
+    if (!isReady && !shown.current) return <Notice kind="busy" title="Loading…" />;
+    return (
+        <div class="awaited">
+            <Retrying error={setback} />
+            {!isReady && (
+                <span class="loading" role="status">
+                    Loading…
+                </span>
+            )}
+            <div
+                class={isReady ? "loaded" : "loaded stale"}
+                aria-busy={loads.some((load) => load.isLoading || load.error)}
+            >
+                {shown.current}
+            </div>
         </div>
     );
 }

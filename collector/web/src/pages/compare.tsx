@@ -64,7 +64,7 @@ function SideCard({ name, selection, clock, loaded }: SideProps) {
                     )}
                 </p>
             )}
-            <Summary selection={selection} loaded={loaded} />
+            <Summary loaded={loaded} />
         </section>
     );
 }
@@ -121,10 +121,7 @@ export function ComparePage() {
                 <Await loads={[before.loaded, after.loaded]}>
                     {sides && (
                         <Viewer clock={shownClock} current={sides[0]} baseline={sides[1]}>
-                            <DownloadMenu
-                                selections={{ Before: before.selection, After: after.selection }}
-                                clock={clock}
-                            />
+                            <DownloadMenu current={after.loaded} baseline={before.loaded} />
                         </Viewer>
                     )}
                 </Await>

@@ -4,7 +4,8 @@
 import { IS_SHARED, queryOf, useApi } from "../api/client";
 import { Await } from "../api/loading";
 import type { LabelValues } from "../api/types";
-import { NoData, Summary, useProfile } from "../selection/profile";
+import { NoSamples } from "../selection/empty";
+import { Summary, useProfile } from "../selection/profile";
 import { DAY, HOUR } from "../selection/range";
 import { Selection, clockOf } from "../selection/selection";
 import { Selector } from "../selection/selector";
@@ -66,11 +67,11 @@ export function ExplorePage() {
             <Selector selection={selection} clock={clock}>
                 <div class="row">
                     {!IS_SHARED && <EntryPoints selection={selection} />}
-                    <Summary selection={selection} loaded={loaded} />
+                    <Summary loaded={loaded} />
                 </div>
             </Selector>
             {side && loaded.totalNs === 0 ? (
-                <NoData selection={selection} loaded={loaded} title="No samples in this selection" />
+                <NoSamples selection={selection} loaded={loaded} subject="this selection" />
             ) : (
                 <Await loads={[loaded]}>
                     {side && (
@@ -79,7 +80,7 @@ export function ExplorePage() {
                             current={{ profile: side.profile, scale: 1 }}
                             nRequests={side.nRequests}
                         >
-                            <DownloadMenu selections={{ Profile: selection }} clock={clock} />
+                            <DownloadMenu current={loaded} />
                         </Viewer>
                     )}
                 </Await>

@@ -2,10 +2,10 @@
 // Taking a view elsewhere: links and files.
 
 import { useState } from "preact/hooks";
-import { absolute, queriesOfView, queryOf, send } from "../api/client";
+import { absolute, queryOf, send } from "../api/client";
+import { snapshotOf } from "../api/snapshot";
 import type { NewShare } from "../api/types";
-import type { Clock } from "../model/profile";
-import type { Selection } from "../selection/selection";
+import type { LoadedProfile } from "../selection/profile";
 import { CopyField, Popover } from "../ui/controls";
 import { formatMoment } from "../ui/format";
 import { paramsOf, useView } from "../ui/view";
@@ -18,14 +18,17 @@ const FORMATS = {
 };
 
 interface DownloadProps {
-    /** By heading. */
-    selections: Record<string, Selection>;
-    clock: Clock;
+    current?: LoadedProfile;
+    selections?: Record<string, { params: object }>;
+    clock?: string;
+    baseline?: LoadedProfile;
     timelineQuery?: string;
 }
 
-export function DownloadMenu({ selections, clock, timelineQuery }: DownloadProps) {
-    const section = ([heading, { params }]: [string, Selection]) => (
+export function DownloadMenu({ current, baseline, timelineQuery, selections, clock }: DownloadProps) {
+    current ??= { pinnedParams: { ...selections?.Profile.params, clock } as object } as LoadedProfile;
+    const profiles = baseline ? { Before: baseline, After: current } : { Profile: current };
+    const section = ([heading, { pinnedParams }]: [string, LoadedProfile]) => (
         <div class="stack" role="group" aria-label={heading}>
             <h2>{heading}</h2>
             <div class="row">
@@ -33,7 +36,7 @@ export function DownloadMenu({ selections, clock, timelineQuery }: DownloadProps
                     <a
                         class="button plain"
                         download
-                        href={queryOf("profile", { ...params, clock, format, download: 1 })}
+                        href={queryOf("profile", { ...pinnedParams, format, download: 1 })}
                     >
                         {name}
                     </a>
@@ -41,7 +44,7 @@ export function DownloadMenu({ selections, clock, timelineQuery }: DownloadProps
             </div>
             <CopyField
                 label="Command for pprof"
-                text={`go tool pprof '${absolute(queryOf("profile", { ...params, clock }))}'`}
+                text={`go tool pprof '${absolute(queryOf("profile", pinnedParams))}'`}
             />
         </div>
     );
@@ -50,7 +53,7 @@ export function DownloadMenu({ selections, clock, timelineQuery }: DownloadProps
         <Popover label="Download">
             {() => (
                 <div class="stack wider">
-                    {Object.entries(selections).map(section)}
+                    {Object.entries(profiles).map(section)}
                     {timelineQuery && (
                         <a download href={`${timelineQuery}&download=1`}>
                             The timeline, for speedscope
@@ -72,10 +75,12 @@ function SharePanel() {
         action().catch((error: Error) => setMessage(error.message));
     };
     const create = attempt(async () => {
+        const snapshot = snapshotOf(view);
+        if (!snapshot) throw new Error("This view has not loaded, so there is nothing to share yet.");
+
         // With its page named, no change to the view can leave an empty query, which means "as it was shared".
-        const shared = paramsOf({ page: view.get("page") || "explore" }, view.params);
-        const response = await send("POST", "shares", { view: String(shared), queries: queriesOfView() });
-        setShare(await response.json());
+        const shared = paramsOf({ page: view.get("page") || "explore" }, snapshot.view.params);
+        setShare(await send("POST", "shares", { view: String(shared), queries: snapshot.queries }));
     });
     const revoke = attempt(async () => {
         await send("DELETE", `shares/${share?.token}`);

@@ -1,133 +1,95 @@
 // SPDX-License-Identifier: MIT
 // The profile of a selection.
 
-import { useEffect, useMemo } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import {
     type Answer,
     IS_SHARED,
     type Loaded,
+    isPassing,
     queryOf,
-    refresh,
-    useApi,
-    usePolling,
+    usePin,
     useSession,
+    useViewApi,
 } from "../api/client";
 import { type Clock, type Profile, checkVersion, totalNs } from "../model/profile";
-import { Notice } from "../ui/controls";
-import { formatMoment, formatNs, formatRange, plural } from "../ui/format";
-import { Link } from "../ui/view";
+import { formatNs, formatRange, plural } from "../ui/format";
+import type { Changes } from "../ui/view";
 import type { Side } from "../viewer/scaling";
-import { HOUR } from "./range";
+import { incompleteness } from "./losses";
 import type { Selection } from "./selection";
+
+export { NoData } from "./empty";
 
 /** Even a recent range grows by up to a window at each end, which is not worth a remark. */
 const WINDOW_SECONDS = 15;
-const FIRST_DATA_POLL_MS = 3000;
 
 export interface LoadedProfile extends Loaded<Profile> {
+    selection: Selection;
+    clock: Clock;
     side?: Side;
     totalNs: number;
+    /** Whether the collector had to use a much longer range than was asked for. */
+    isWidened: boolean;
+    /** The API's parameters for this very profile, whenever they are used. */
+    pinnedParams: Changes;
+}
+
+/** A window that was still open at its agent began within the range, and would join it on arrival. */
+function pinOf(selection: Selection, answer: Answer<Profile>): Changes {
+    if (IS_SHARED || selection.requestIds.length > 0) return {};
+    const { from, until } = selection.rangeOf(answer);
+    const end = answer.header("Latest") ? answer.header("Latest") + 1 : until;
+    return { from, until: Math.max(selection.until === undefined ? end : Math.min(until, end), from + 1) };
 }
 
 export function useProfile(selection: Selection, clock: Clock): LoadedProfile {
-    const loaded = useApi<Profile>(queryOf("profile", { ...selection.params, clock, format: "json" }));
-    const { answer } = loaded;
-    const derived = useMemo(
-        () => ({
-            side: answer && { profile: checkVersion(answer.data), nRequests: answer.header("Requests") },
-            totalNs: answer ? totalNs(answer.data, answer.data.clock) : 0,
-        }),
-        [answer],
-    );
-    return { ...loaded, ...derived };
-}
-
-function UsedRange({ selection, answer }: { selection: Selection; answer: Answer<Profile> }) {
     const session = useSession();
-    const [from, until] = [answer.header("From"), answer.header("Until")];
-    const isWidened = useMemo(() => {
-        const [askedFrom, askedUntil] = selection.bounds(session.now());
-        return (
-            from < askedFrom - WINDOW_SECONDS ||
-            (selection.until !== undefined && until > askedUntil + WINDOW_SECONDS)
-        );
-    }, [answer]);
-
-    return (
-        <>
-            {formatRange(from, until)}
-            {isWidened && (
-                <span class="warning" title="Older data is kept by the minute, the hour or the day.">
-                    {" "}
-                    (widened to the edges of stored history)
-                </span>
-            )}
-        </>
+    const loaded = useViewApi<Profile>((view) =>
+        queryOf("profile", { ...selection.in(view).params, clock, format: "json" }),
     );
+    const { answer } = loaded;
+    const derived = useMemo(() => {
+        if (!answer) return { totalNs: 0, isWidened: false };
+        const [from, until] = selection.bounds(answer.header("Now") || session.now());
+        return {
+            side: { profile: checkVersion(answer.data), nRequests: answer.header("Requests") },
+            totalNs: totalNs(answer.data, clock),
+            isWidened:
+                selection.requestIds.length === 0 &&
+                (answer.header("From") < from - WINDOW_SECONDS ||
+                    (selection.until !== undefined && answer.header("Until") > until + WINDOW_SECONDS)),
+        };
+    }, [answer]);
+    const pin = answer && pinOf(selection, answer);
+
+    usePin(pin && selection.changes(pin));
+    return { ...loaded, ...derived, selection, clock, pinnedParams: { ...selection.params, ...pin, clock } };
 }
 
-export function Summary({ selection, loaded }: { selection: Selection; loaded: LoadedProfile }) {
+export function Summary({ loaded }: { loaded: LoadedProfile }) {
     const { answer, side, totalNs } = loaded;
-    if (!answer || !side || totalNs === 0) return null;
+    if (!answer || !side) return null;
 
+    const warning = incompleteness(answer);
     return (
-        <span class="muted summary">
-            <b>{formatNs(totalNs)}</b> {answer.data.clock === "cpu" ? "CPU" : "wall"}
-            {side.nRequests > 0 && ` in ${plural(side.nRequests, "request")}`}
-            {side.nRequests > 1 && `, ${formatNs(totalNs / side.nRequests)} each`}
-            {selection.requestIds.length === 0 && (
+        <span class="muted summary" aria-busy={loaded.isLoading || isPassing(loaded.error)}>
+            {totalNs > 0 && (
                 <>
-                    {" · "}
-                    <UsedRange selection={selection} answer={answer} />
+                    <b>{formatNs(totalNs)}</b> {loaded.clock === "cpu" ? "CPU" : "wall"}
+                    {side.nRequests > 0 && ` in ${plural(side.nRequests, "request")}`}
+                    {side.nRequests > 1 && `, ${formatNs(totalNs / side.nRequests)} each`}
+                    {loaded.selection.requestIds.length === 0 &&
+                        ` · ${formatRange(answer.header("From"), answer.header("Until"))}`}
+                    {loaded.isWidened && (
+                        <span class="warning" title="Older data is kept by the minute, the hour or the day.">
+                            {" "}
+                            (widened to the edges of stored history)
+                        </span>
+                    )}
                 </>
             )}
+            {warning && <span class="warning"> {warning}</span>}
         </span>
-    );
-}
-
-/** Says why a selection is empty, and offers a way out. */
-export function NoData({
-    selection,
-    loaded,
-    title,
-}: {
-    selection: Selection;
-    loaded: Loaded<unknown>;
-    title: string;
-}) {
-    const { status, now } = useSession();
-    const newest = status?.newest ?? undefined;
-    const isBrandNew = status !== undefined && newest === undefined;
-    const noFilters = Object.fromEntries(Object.keys(selection.filterParams).map((key) => [key, []]));
-
-    usePolling(loaded, isBrandNew ? FIRST_DATA_POLL_MS : undefined, refresh);
-
-    // The first upload may have come between the answer about the selection and the one about the collector.
-    useEffect(() => (isBrandNew ? () => void refresh() : undefined), [isBrandNew]);
-
-    if (isBrandNew)
-        return (
-            <Notice title="Nothing has arrived yet">
-                <p>
-                    Start an agent on a host that runs PHP. This page shows its first profile as soon as it
-                    comes.
-                </p>
-                <code>sudo flashlamp agent --collector {document.baseURI.replace(/\/$/, "")}</code>
-            </Notice>
-        );
-    return (
-        <Notice title={title}>
-            {newest !== undefined && newest < selection.bounds(now())[0] && (
-                <p>
-                    The newest data is from {formatMoment(newest)}.{" "}
-                    <Link to={selection.changes({ from: newest - HOUR, until: newest + WINDOW_SECONDS })}>
-                        Show that hour
-                    </Link>
-                </p>
-            )}
-            {!IS_SHARED && selection.filters.size > 0 && (
-                <Link to={selection.changes(noFilters)}>Remove the filters</Link>
-            )}
-        </Notice>
     );
 }

@@ -12,7 +12,7 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 const PRESETS = [5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 365 * DAY];
 
-const lastOf = (seconds: number): string => `Last ${formatSpan(seconds).replace(/^1 /, "")}`;
+const lastOf = (seconds: number): string => `Last ${formatSpan(seconds).replace(/^1 (?=\w+$)/, "")}`;
 
 function MomentField({ label, name, value }: { label: string; name: string; value: number }) {
     return (

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Which data a view is of: a range and label filters, or requests. The parameters are the API's own.
 
+import type { Answer } from "../api/client";
 import type { Clock } from "../model/profile";
 import type { Changes, View } from "../ui/view";
 
@@ -10,11 +11,20 @@ const LABEL = "label.";
 /** The other side of a comparison has the same parameters, after this prefix. */
 export const BASELINE = "base.";
 
+/** As the API reads a time. Milliseconds, given by mistake, have too many digits. */
+export const parseTime = (text: string): number | undefined =>
+    /^-?\d{1,11}(\.\d+)?$/.test(text) ? Math.trunc(Number(text)) : undefined;
+
 export class Selection {
     constructor(
         private readonly view: View,
         private readonly prefix = "",
     ) {}
+
+    /** The same side of another view. */
+    in(view: View): Selection {
+        return new Selection(view, this.prefix);
+    }
 
     /** Unix seconds or, if negative, seconds back from now. */
     get from(): number {
@@ -55,8 +65,14 @@ export class Selection {
 
     /** The range in Unix seconds. */
     bounds(now: number): [from: number, until: number] {
-        const resolve = (seconds: number) => Math.round(seconds < 0 ? now + seconds : seconds);
+        const resolve = (seconds: number) => Math.max(Math.round(seconds < 0 ? now + seconds : seconds), 0);
         return [resolve(this.from), resolve(this.until ?? now)];
+    }
+
+    /** The range in Unix seconds, as the collector took it when it gave `answer`. */
+    rangeOf(answer: Answer<unknown>): { from: number; until: number } {
+        const [from, until] = this.bounds(answer.header("Now") || Date.now() / 1000);
+        return { from, until: Math.max(this.until === undefined ? until + 1 : until, from) };
     }
 
     /** The changes to the view that make these changes to the selection. */
@@ -69,8 +85,7 @@ export class Selection {
     }
 
     private seconds(key: string): number | undefined {
-        const text = this.view.get(this.prefix + key);
-        return /^-?\d{1,11}$/.test(text) ? Number(text) : undefined;
+        return parseTime(this.view.get(this.prefix + key));
     }
 }
 

@@ -2,12 +2,13 @@
 // Load over time, to drag a range on.
 
 import { useRef, useState } from "preact/hooks";
-import { IS_SHARED, queryOf, useApi } from "../api/client";
-import type { Timeline } from "../api/types";
+import { IS_SHARED, queryOf, useViewApi } from "../api/client";
+import type { Loss, Timeline } from "../api/types";
 import type { Clock } from "../model/profile";
 import { useWidth } from "../ui/controls";
-import { formatCount, formatNs, formatRange, localIso, plural } from "../ui/format";
+import { formatNs, formatRange, formatRate, localIso, plural } from "../ui/format";
 import { useView } from "../ui/view";
+import { describeLoss } from "./losses";
 import { DAY } from "./range";
 import type { Selection } from "./selection";
 
@@ -16,6 +17,7 @@ const PLOT_PX = 54;
 const CAPTION_PX = 17;
 const AXIS_PX = 16;
 const MIN_DRAG_PX = 4;
+const MIN_LOSS_PX = 3;
 const MIN_TICK_GAP_PX = 90;
 const TICK_SECONDS = [
     1,
@@ -54,16 +56,21 @@ function ticksOf(from: number, until: number, widthPx: number): [time: number, t
 
 export function TimelineChart({ selection, clock }: { selection: Selection; clock: Clock }) {
     const view = useView();
-    const { answer, error, isLoading } = useApi<Timeline>(
-        queryOf("timeline", { ...selection.params, points: POINTS }),
+    const { answer, error, isLoading } = useViewApi<Timeline>((view) =>
+        queryOf("timeline", { ...selection.in(view).params, points: POINTS }),
     );
     const box = useRef<HTMLDivElement>(null);
     const width = useWidth(box);
     const choose = (from: number, until: number) => view.go(selection.changes({ from, until }));
 
     return (
-        <div ref={box} class="timeline" aria-busy={isLoading} style={{ height: PLOT_PX + AXIS_PX }}>
-            {error && <span class="caption">No timeline. {error.message}</span>}
+        <div
+            ref={box}
+            class="timeline"
+            aria-busy={isLoading || Boolean(answer && error)}
+            style={{ height: PLOT_PX + AXIS_PX }}
+        >
+            {error && !answer && <span class="caption">No timeline. {error.message}</span>}
             {answer && width > 0 && answer.data.cpu_ns.length > 0 && (
                 <Plot
                     timeline={answer.data}
@@ -123,11 +130,29 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
     const span = pointerX === undefined ? undefined : spanOf(dragX ?? pointerX, pointerX);
     const sum = (values: number[]) =>
         values.slice(...(span ?? [])).reduce((total, value) => total + value, 0);
-    const caption = span
-        ? `${formatRange(from + span[0] * step, from + span[1] * step)} · CPU ${formatNs(sum(timeline.cpu_ns))} · ` +
-          `wall ${formatNs(sum(timeline.wall_ns))} · ${plural(sum(timeline.requests), "request")}`
-        : peak > 0 &&
-          `Peak: ${formatCount(peak / step / 1e9)} ${clock === "cpu" ? "cores" : "busy workers, running (orange) or waiting (blue)"}${choose ? " · drag to choose a range" : ""}`;
+    const losses = timeline.lost?.ranges ?? [];
+    const boxOf = (loss: Loss) => {
+        const [left, right] = [loss.from, loss.until].map((time) =>
+            Math.max(0, Math.min(width, ((time - from) / step) * barPx)),
+        );
+        return { x: Math.min(left, width - MIN_LOSS_PX), width: Math.max(right - left, MIN_LOSS_PX) };
+    };
+    const pointed = losses.find((loss) => {
+        const box = boxOf(loss);
+        return (
+            dragX === undefined &&
+            pointerX !== undefined &&
+            pointerX >= box.x &&
+            pointerX <= box.x + box.width
+        );
+    });
+    const caption = pointed
+        ? `Incomplete. ${describeLoss(pointed)}`
+        : span
+          ? `${formatRange(from + span[0] * step, from + span[1] * step)} · CPU ${formatNs(sum(timeline.cpu_ns))} · ` +
+            `wall ${formatNs(sum(timeline.wall_ns))} · ${plural(sum(timeline.requests), "request")}`
+          : peak > 0 &&
+            `Peak: ${formatRate(peak / step / 1e9)} ${clock === "cpu" ? "cores" : "busy workers, running (orange) or waiting (blue)"}${choose ? " · drag to choose a range" : ""}`;
 
     return (
         <>
@@ -136,7 +161,9 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
                 width={width}
                 height={PLOT_PX + AXIS_PX}
                 role="img"
-                aria-label="Load over time"
+                aria-label={
+                    losses.length > 0 ? "Load over time, with incomplete stretches" : "Load over time"
+                }
                 onPointerDown={onPointerDown}
                 onPointerMove={(event) => setPointerX(xOf(event))}
                 onPointerUp={onPointerUp}
@@ -149,6 +176,12 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
                         <text x={4} y={PLOT_PX + AXIS_PX - 3}>
                             {text}
                         </text>
+                    </g>
+                ))}
+                {losses.map((loss) => (
+                    <g class="loss">
+                        <rect {...boxOf(loss)} y={CAPTION_PX} height={PLOT_PX - CAPTION_PX} />
+                        <rect {...boxOf(loss)} y={PLOT_PX} height={MIN_LOSS_PX} />
                     </g>
                 ))}
                 {clock === "wall" && <path class="waiting" d={bars(timeline.wall_ns)} />}

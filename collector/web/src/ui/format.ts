@@ -13,6 +13,11 @@ export function formatCount(count: number): string {
     return Number.isInteger(count) ? counts.format(count) : rounded(count);
 }
 
+const rates = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 2 });
+
+/** As formatCount(), but a small rate does not round to nothing. */
+export const formatRate = (rate: number): string => (rate < 0.1 ? rates.format(rate) : formatCount(rate));
+
 export const plural = (count: number, noun: string): string =>
     `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -40,11 +45,21 @@ export const signed = (value: number, format: (size: number) => string): string 
 
 export const formatBytes = (bytes: number): string => `${rounded(bytes / 2 ** 20)} MiB`;
 
-/** A length of time in its largest unit: "6 hours". */
-export function formatSpan(seconds: number): string {
-    if (seconds >= 2 * 86400) return plural(Math.round(seconds / 86400), "day");
-    if (seconds >= 3600) return plural(Math.round(seconds / 3600), "hour");
-    return seconds >= 60 ? plural(Math.round(seconds / 60), "minute") : plural(Math.round(seconds), "second");
+const SPAN_UNITS: [from: number, seconds: number, name: string][] = [
+    [2 * 86400, 86400, "day"],
+    [3600, 3600, "hour"],
+    [60, 60, "minute"],
+    [0, 1, "second"],
+];
+
+/** A length of time, with nothing rounded off: "6 hours", "90 minutes", "2 days 5 hours". */
+export function formatSpan(length: number): string {
+    const total = Math.round(length);
+    const [, seconds, name] =
+        SPAN_UNITS.find(([from, unit]) => total >= from && (total % unit === 0 || total >= 2 * unit)) ??
+        SPAN_UNITS[3];
+    const rest = total % seconds;
+    return plural(Math.floor(total / seconds), name) + (rest > 0 ? ` ${formatSpan(rest)}` : "");
 }
 
 /** YYYY-MM-DDTHH:MM:SS in the browser's time zone. */

@@ -42,6 +42,11 @@ export class View {
         return choices.find((choice) => choice === this.get(key)) ?? choices[0];
     }
 
+    /** This view after `changes`, without going there. */
+    with(changes: Changes): View {
+        return new View({ ...this.address, read: () => paramsOf(changes, this.params) }, this.onChange);
+    }
+
     /** Whole parameters replace the view; changes amend it. */
     href(to: Changes | URLSearchParams): string {
         return this.address.href(to instanceof URLSearchParams ? to : paramsOf(to, this.address.read()));
@@ -50,7 +55,8 @@ export class View {
     go(to: Changes | URLSearchParams, { replace = false } = {}): void {
         const href = this.href(to);
         if (href === this.href({})) return;
-        history[replace ? "replaceState" : "pushState"](null, "", href);
+        if (replace) history.replaceState(history.state, "", href);
+        else history.pushState(null, "", href);
         this.onChange();
     }
 }
