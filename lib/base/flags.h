@@ -10,6 +10,13 @@
 
 #define EXIT_USAGE 2
 
+/* What a second, different value of one flag does. None is dropped without a word. */
+enum flag_repeat {
+    FLAG_OVERRIDES, /* with a warning: a script may set a default, and let its caller's flags follow */
+    FLAG_ONCE,      /* it is refused: the flag names a target, and whoever names two wants both */
+    FLAG_ADDS,
+};
+
 struct flag {
     char letter;          /* 0 if there is no short form */
     const char *name;     /* without the dashes */
@@ -20,6 +27,7 @@ struct flag {
      * what was expected in `error`; the parser adds the flag and the value. */
     int (*parse)(const char *value, void *field, struct error *error);
     size_t offset;
+    enum flag_repeat repeat;
 };
 
 struct usage {
