@@ -10,8 +10,6 @@
 #include "collector/store/pack.h"
 #include "profile/window.h"
 
-#define REQUEST_KEPT_FLAGS (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED)
-
 struct record {
     struct request_record request; /* without its labels, path and spans */
     int64_t series;                /* in VIEW_FULL */

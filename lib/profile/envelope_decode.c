@@ -9,6 +9,9 @@
 #include "profile/message.h"
 #include "profile/pprof_loader.h"
 
+/* Room for a later agent to send more than a window holds. They are then joined. */
+#define MAX_LOSSES 1024
+
 struct decoder {
     struct arena arena;
     struct pprof_loader pprof;
@@ -188,13 +191,41 @@ static int decode_request(struct decoder *decoder, const Envelope__Request *requ
     return decode_timeline(decoder, request, record);
 }
 
-static int decode_tally(struct decoder *decoder, const Envelope__Tally *tally) {
-    int labels = labels_at(decoder, tally->labels);
+static int decode_tally(struct decoder *decoder, const Envelope__Tally *encoded) {
+    int labels = labels_at(decoder, encoded->labels);
+    struct request_tally tally = {labels, encoded->n_requests, encoded->duration_ns,
+                                  encoded->execution.len > 0};
 
-    if (labels < 0 || count_requests(decoder, tally->n_requests, tally->duration_ns) < 0)
+    if (labels < 0 || count_requests(decoder, tally.n_requests, tally.duration_ns) < 0)
         return -EBADMSG;
-    return window_add_tally(decoder->window,
-                            (struct request_tally){labels, tally->n_requests, tally->duration_ns});
+    if (tally.has_execution && encoded->execution.len != EXECUTION_KEY_BYTES)
+        return malformed(decoder, "a tally's execution key has the wrong size");
+    if (tally.has_execution)
+        memcpy(tally.execution, encoded->execution.data, EXECUTION_KEY_BYTES);
+    return window_add_tally(decoder->window, tally);
+}
+
+static int decode_losses(struct decoder *decoder) {
+    const Envelope__Window *message = decoder->message;
+    int labels = message->host_labels > 0 ? labels_at(decoder, message->host_labels - 1) : 0;
+
+    if (labels < 0)
+        return labels;
+    if (message->n_losses > MAX_LOSSES)
+        return error_set(decoder->pprof.error, -EFBIG, "it has %zu losses; the limit is %d",
+                         message->n_losses, MAX_LOSSES);
+
+    decoder->window->host_labels = labels;
+    for (size_t i = 0; i < message->n_losses; i++) {
+        struct loss loss;
+
+        COPY_LOSS(&loss, message->losses[i]);
+        if ((loss.start_unix_ns | loss.duration_ns | (loss.start_unix_ns + loss.duration_ns) |
+             loss.n_samples | loss.n_requests) > INT64_MAX)
+            return malformed(decoder, "a loss has a number that is out of range");
+        window_add_loss(decoder->window, loss);
+    }
+    return 0;
 }
 
 static int decode_tables(struct decoder *decoder) {
@@ -245,6 +276,8 @@ int envelope_decode(const void *data, size_t size, const struct read_limits *lim
         r = decode_request(&decoder, decoder.message->requests[i]);
     for (size_t i = 0; r >= 0 && i < decoder.message->n_tallies; i++)
         r = decode_tally(&decoder, decoder.message->tallies[i]);
+    if (r >= 0)
+        r = decode_losses(&decoder);
     if (r < 0)
         return r;
 

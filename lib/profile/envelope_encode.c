@@ -122,6 +122,21 @@ static int encode_tally(struct encoder *encoder, const struct request_tally *tal
     encoded->labels = labels;
     encoded->n_requests = tally->n_requests;
     encoded->duration_ns = tally->duration_ns;
+    if (tally->has_execution)
+        encoded->execution = (ProtobufCBinaryData){sizeof(tally->execution), (uint8_t *)tally->execution};
+    return labels;
+}
+
+static int encode_losses(struct encoder *encoder, const struct window *window) {
+    int labels;
+
+    for (size_t i = 0; i < window->n_losses; i++)
+        COPY_LOSS(encoder->message.losses[i], &window->losses[i]);
+    if (window->host_labels == 0)
+        return 0;
+
+    labels = encode_labels(encoder, window->host_labels);
+    encoder->message.host_labels = labels + 1;
     return labels;
 }
 
@@ -144,6 +159,8 @@ static int pack_window(const struct window *window, struct buffer *out) {
     message->requests = message_array(arena, &envelope__request__descriptor, window->n_requests);
     message->n_tallies = window->n_tallies;
     message->tallies = message_array(arena, &envelope__tally__descriptor, window->n_tallies);
+    message->n_losses = window->n_losses;
+    message->losses = message_array(arena, &envelope__loss__descriptor, window->n_losses);
     if (arena->error < 0)
         return arena->error;
 
@@ -154,6 +171,8 @@ static int pack_window(const struct window *window, struct buffer *out) {
         r = encode_request(&encoder, &window->requests[i], message->requests[i]);
     for (size_t i = 0; r >= 0 && i < window->n_tallies; i++)
         r = encode_tally(&encoder, &window->tallies[i], message->tallies[i]);
+    if (r >= 0)
+        r = encode_losses(&encoder, window);
     if (r >= 0)
         r = pprof_builder_finish(&encoder.pprof);
     return r < 0 ? r : message_pack(&message->base, out);

@@ -55,3 +55,13 @@ static inline struct weight weight_from_values(const int64_t *values) {
         (to)->n_waits = (from)->n_waits;                     \
         (to)->peak_memory_bytes = (from)->peak_memory_bytes; \
     } while (0)
+
+/* The same between a struct loss and an Envelope__Loss. */
+#define COPY_LOSS(to, from)                          \
+    do {                                             \
+        (to)->cause = (from)->cause;                 \
+        (to)->start_unix_ns = (from)->start_unix_ns; \
+        (to)->duration_ns = (from)->duration_ns;     \
+        (to)->n_samples = (from)->n_samples;         \
+        (to)->n_requests = (from)->n_requests;       \
+    } while (0)

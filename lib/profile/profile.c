@@ -10,6 +10,7 @@
 struct profile {
     struct profile_times times;
     struct weight total;
+    uint32_t comment; /* a string */
 
     struct intern_table strings;
     struct intern_table functions;
@@ -58,6 +59,18 @@ const struct profile_times *profile_times(const struct profile *profile) {
 
 void profile_set_times(struct profile *profile, struct profile_times times) {
     profile->times = times;
+}
+
+const char *profile_comment(const struct profile *profile) {
+    return profile_string(profile, profile->comment);
+}
+
+int profile_set_comment(struct profile *profile, const char *text) {
+    int id = profile_intern_string(profile, text, strlen(text));
+
+    if (id >= 0)
+        profile->comment = (uint32_t)id;
+    return id;
 }
 
 size_t profile_memory_bytes(const struct profile *profile) {

@@ -97,6 +97,10 @@ DEFINE_CLEANUP(struct profile *, profile_free)
 const struct profile_times *profile_times(const struct profile *profile);
 void profile_set_times(struct profile *profile, struct profile_times times);
 
+/* A sentence that readers must see, such as that data is missing; "" if there is none. */
+const char *profile_comment(const struct profile *profile);
+int profile_set_comment(struct profile *profile, const char *text);
+
 /* Heap in use, for callers that keep a bound. */
 size_t profile_memory_bytes(const struct profile *profile);
 

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/window.h"
 
+#include <assert.h>
+#include <string.h>
+
+#include "base/macro.h"
 #include "profile/memo.h"
 
 int window_new(struct window **ret) {
@@ -39,12 +43,66 @@ int window_add_tally(struct window *window, struct request_tally tally) {
     return 0;
 }
 
-/* True if it has a timeline, or is an early fragment of a request that is due one. */
+static uint64_t loss_end_ns(const struct loss *loss) {
+    return loss->start_unix_ns + loss->duration_ns;
+}
+
+/* 0 if they touch, and UINT64_MAX if they cannot be joined. */
+static uint64_t loss_gap_ns(const struct loss *a, const struct loss *b) {
+    uint64_t later_ns = MAX(a->start_unix_ns, b->start_unix_ns);
+
+    if (a->cause != b->cause)
+        return UINT64_MAX;
+    return later_ns - MIN(later_ns, MIN(loss_end_ns(a), loss_end_ns(b)));
+}
+
+static void loss_join(struct loss *loss, const struct loss *other) {
+    uint64_t end_ns = MAX(loss_end_ns(loss), loss_end_ns(other));
+
+    loss->start_unix_ns = MIN(loss->start_unix_ns, other->start_unix_ns);
+    loss->duration_ns = end_ns - loss->start_unix_ns;
+    loss->n_samples = MIN(loss->n_samples + other->n_samples, (uint64_t)INT64_MAX);
+    loss->n_requests = MIN(loss->n_requests + other->n_requests, (uint64_t)INT64_MAX);
+}
+
+/* Joins the nearest two if they are no further apart than `max_gap_ns`. */
+static bool join_nearest(struct loss *losses, size_t *n_losses, uint64_t max_gap_ns) {
+    uint64_t least_ns = UINT64_MAX;
+    size_t first = 0, second = 0;
+
+    for (size_t i = 0; i < *n_losses; i++)
+        for (size_t j = i + 1; j < *n_losses; j++)
+            if (loss_gap_ns(&losses[i], &losses[j]) < least_ns) {
+                least_ns = loss_gap_ns(&losses[i], &losses[j]);
+                first = i;
+                second = j;
+            }
+    if (least_ns > max_gap_ns)
+        return false;
+
+    loss_join(&losses[first], &losses[second]);
+    losses[second] = losses[--*n_losses];
+    return true;
+}
+
+static_assert(N_LOSS_CAUSES <= WINDOW_MAX_LOSSES, "a list that overflows has two losses of one cause");
+
+void window_add_loss(struct window *window, struct loss loss) {
+    struct loss losses[WINDOW_MAX_LOSSES + 1];
+    size_t n = window->n_losses;
+
+    if (loss.cause >= N_LOSS_CAUSES)
+        loss.cause = LOSS_UNKNOWN;
+    memcpy(losses, window->losses, n * sizeof(*losses));
+    losses[n++] = loss;
+    while (join_nearest(losses, &n, n > WINDOW_MAX_LOSSES ? UINT64_MAX - 1 : 0))
+        continue;
+    memcpy(window->losses, losses, n * sizeof(*losses));
+    window->n_losses = n;
+}
+
 static bool request_is_kept(const struct request_record *record) {
-    if (record->n_spans > 0)
-        return true;
-    return !(record->flags & REQUEST_CAPPED) &&
-           (record->flags & (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED));
+    return record->n_spans > 0 || (record->flags & REQUEST_KEPT_FLAGS);
 }
 
 /* Appends a copy of another window's record, timeline included, and returns its index. */
@@ -90,6 +148,7 @@ struct reduction {
     struct memo requests;  /* the index in `to` of each record that stays */
     struct memo anonymous; /* for a label set of `from`, the one in `to` that lacks its request_id */
     struct memo tallies;   /* by a label set of `to` */
+    struct loss unlisted;
 };
 
 static void reduction_done(struct reduction *reduction) {
@@ -132,6 +191,10 @@ static int reduce_tally(struct reduction *reduction, struct request_tally tally)
     labels = anonymous_labels(reduction, tally.labels);
     if (labels < 0)
         return labels;
+    tally.labels = labels;
+    if (tally.has_execution)
+        return window_add_tally(to, tally);
+
     index = memo_get(&reduction->tallies, labels);
     if (index >= 0) {
         to->tallies[index].n_requests += tally.n_requests;
@@ -139,19 +202,34 @@ static int reduce_tally(struct reduction *reduction, struct request_tally tally)
         return 0;
     }
 
-    tally.labels = labels;
     index = memo_set(&reduction->tallies, labels, (int)to->n_tallies);
     return index < 0 ? index : window_add_tally(to, tally);
 }
 
+/* Lists go by the start of a request. */
+static void note_unlisted(struct reduction *reduction, const struct request_record *record) {
+    const struct loss loss = {LOSS_UNLISTED, record->start_unix_ns, .n_requests = 1};
+
+    if (reduction->unlisted.n_requests > 0)
+        loss_join(&reduction->unlisted, &loss);
+    else
+        reduction->unlisted = loss;
+}
+
 static int reduce_request(struct reduction *reduction, uint32_t index) {
     const struct request_record *record = &reduction->from->requests[index];
+    struct request_tally tally = {record->labels, 1, record->duration_ns, request_is_handed_over(record)};
 
     if (reduction->detail == WINDOW_ALL || (reduction->detail == WINDOW_KEPT && request_is_kept(record)))
         return memo_set(&reduction->requests, index, copy_request(reduction->to, reduction->copier, record));
-    if (record->flags & REQUEST_FINAL)
-        return reduce_tally(reduction, (struct request_tally){record->labels, 1, record->duration_ns});
-    return 0;
+    if (!(record->flags & REQUEST_FINAL))
+        return 0;
+
+    if (request_is_kept(record))
+        note_unlisted(reduction, record);
+    if (tally.has_execution)
+        memcpy(tally.execution, record->execution, EXECUTION_KEY_BYTES);
+    return reduce_tally(reduction, tally);
 }
 
 static int reduce_sample(struct reduction *reduction, const struct sample *sample) {
@@ -189,8 +267,16 @@ int window_reduce(const struct window *window, enum window_detail detail, struct
         r = reduce_request(&reduction, i);
     for (size_t i = 0; r >= 0 && i < n_samples; i++)
         r = reduce_sample(&reduction, &samples[i]);
+    if (r >= 0)
+        r = profile_copy_labels(reduction.copier, window->host_labels);
     if (r < 0)
         return r;
+
+    reduction.to->host_labels = (uint32_t)r;
+    for (size_t i = 0; i < window->n_losses; i++)
+        window_add_loss(reduction.to, window->losses[i]);
+    if (reduction.unlisted.n_requests > 0)
+        window_add_loss(reduction.to, reduction.unlisted);
 
     *ret = TAKE_PTR(reduction.to);
     return 0;

@@ -7,6 +7,10 @@
 
 #define EXECUTION_KEY_BYTES 16
 #define TIMELINE_MAX_SPANS 32768
+#define WINDOW_MAX_LOSSES 16
+
+/* An agent keeps this much of a longer ID, counted before it is escaped. */
+#define REQUEST_ID_MAX_BYTES 256
 
 /* These values are stored and sent: add to them, never renumber. */
 enum request_flag {
@@ -20,7 +24,11 @@ enum request_flag {
     REQUEST_COARSENED = 1 << 7, /* its timeline was thinned to fit */
     REQUEST_CAPPED = 1 << 8,    /* deserved a timeline, but too many others did */
     REQUEST_CUT_SHORT = 1 << 9, /* still running when the capture ended */
+    REQUEST_RESUMED = 1 << 10,  /* found already running; an earlier agent may have reported its first part */
 };
+
+/* The reasons to list a request and to store it for long, whether or not it got a timeline. */
+#define REQUEST_KEPT_FLAGS (REQUEST_DEBUG | REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED)
 
 /* A stretch of one request's time under one stack. Spans are in time order. A tick stands for a whole
  * period, so they need not tile the request exactly. */
@@ -32,7 +40,10 @@ struct span {
 
 /* One execution of a request, as far as it has got. An execution that spans windows has a record in each,
  * numbered from 0. Times are totals since its start, so the highest fragment has the whole story, while each
- * window's samples are only that window's. */
+ * window's samples are only that window's.
+ *
+ * An execution that outlives its agent has a part from each agent that saw it. They share the key and the
+ * start, but each part numbers its fragments from 0, and has only its own CPU time and waits. */
 struct request_record {
     uint8_t execution[EXECUTION_KEY_BYTES]; /* a digest of host, boot, thread and start time */
     uint32_t fragment;
@@ -55,12 +66,40 @@ struct request_record {
     size_t n_spans;
 };
 
+/* True for the last record of a part, if another agent may end the same execution too. */
+static inline bool request_is_handed_over(const struct request_record *record) {
+    return (record->flags & REQUEST_FINAL) && (record->flags & (REQUEST_CUT_SHORT | REQUEST_RESUMED));
+}
+
 /* Finished requests whose records window_reduce() left out. With the final records that remain, they say how
  * many requests the samples stand for. */
 struct request_tally {
     uint32_t labels; /* with no request_id */
     uint64_t n_requests;
     uint64_t duration_ns; /* of them all */
+
+    /* A request that was handed over has a tally of its own, so that the receiver can count it once. */
+    bool has_execution;
+    uint8_t execution[EXECUTION_KEY_BYTES];
+};
+
+/* These values are stored and sent: add to them, never renumber. */
+enum loss_cause {
+    LOSS_UNKNOWN,     /* a newer agent's */
+    LOSS_BEHIND,      /* the agent fell behind the kernel */
+    LOSS_MEMORY,      /* the agent reached a bound on its memory */
+    LOSS_UNDELIVERED, /* whole windows were dropped before delivery */
+    LOSS_UNLISTED,    /* window_reduce() made tallies of requests that belong in a list; no time is missing */
+    N_LOSS_CAUSES,
+};
+
+/* A stretch of time of which the host's data is incomplete. It may lie outside the window that reports it. */
+struct loss {
+    uint32_t cause; /* enum loss_cause */
+    uint64_t start_unix_ns;
+    uint64_t duration_ns;
+    uint64_t n_samples; /* both are 0 if unknown */
+    uint64_t n_requests;
 };
 
 struct window {
@@ -74,6 +113,10 @@ struct window {
     struct request_tally *tallies;
     size_t n_tallies;
     size_t tallies_capacity;
+
+    struct loss losses[WINDOW_MAX_LOSSES];
+    size_t n_losses;
+    uint32_t host_labels; /* a label set of what all the host's samples share: whose losses these are */
 };
 
 int window_new(struct window **ret);
@@ -85,9 +128,12 @@ int window_add_request(struct window *window);
 
 int window_add_tally(struct window *window, struct request_tally tally);
 
+/* Joins losses of one cause that touch, and the nearest two if there is no room. No count is dropped. */
+void window_add_loss(struct window *window, struct loss loss);
+
 enum window_detail {
     WINDOW_ALL,        /* every request */
-    WINDOW_KEPT,       /* kept requests as they are; the others as aggregates */
+    WINDOW_KEPT,       /* debug, slow and failed requests as they are; the others as aggregates */
     WINDOW_AGGREGATES, /* every sample, with no request_id; tallies in place of records */
 };
 

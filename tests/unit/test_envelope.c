@@ -20,6 +20,77 @@ static void windows_survive_a_round_trip(void **state) {
     }
 }
 
+static struct window *reduced_and_sent(const struct window *window, enum window_detail detail) {
+    CLEANUP(window_freep) struct window *reduced = NULL;
+    CLEANUP(buffer_done) struct buffer bytes = {0};
+    struct window *decoded;
+
+    must(window_reduce(window, detail, &reduced));
+    must(envelope_encode(reduced, NULL, &bytes));
+    must(envelope_decode(bytes.data, bytes.size, &READ_LIMITS_UPLOAD, &decoded, NULL, NULL));
+    return decoded;
+}
+
+static void losses_arrive_with_their_host_at_every_detail(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    struct label host;
+
+    must(window_new(&window));
+    host.key = must(profile_intern_string(window->profile, "host", 4));
+    host.value = must(profile_intern_string(window->profile, "web1", 4));
+    window->host_labels = must(profile_intern_labels(window->profile, &host, 1));
+    window_add_loss(window, (struct loss){LOSS_BEHIND, 100, 10, 3, 4});
+    window_add_loss(window, (struct loss){LOSS_BEHIND, 110, 10, 30, 40});
+
+    for (enum window_detail detail = WINDOW_ALL; detail <= WINDOW_AGGREGATES; detail++) {
+        CLEANUP(window_freep) struct window *sent = reduced_and_sent(window, detail);
+        const struct loss *loss = sent->losses;
+
+        assert_string_equal(profile_label_value(sent->profile, sent->host_labels, "host"), "web1");
+        assert_int_equal(sent->n_losses, 1);
+        assert_true(loss->cause == LOSS_BEHIND && loss->start_unix_ns == 100 && loss->duration_ns == 20);
+        assert_true(loss->n_samples == 33 && loss->n_requests == 44);
+    }
+}
+
+static void a_full_list_of_losses_keeps_every_count_and_cause(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    uint64_t n_samples[N_LOSS_CAUSES] = {0};
+
+    must(window_new(&window));
+    for (uint64_t i = 0; i < 100; i++)
+        window_add_loss(window, (struct loss){LOSS_BEHIND, i * i * 10, 1, 1});
+    window_add_loss(window, (struct loss){LOSS_MEMORY, 5, 1, 7});
+    for (uint32_t cause = 100; cause < 200; cause++)
+        window_add_loss(window, (struct loss){cause, 5, 1, 2});
+
+    assert_int_equal(window->n_losses, WINDOW_MAX_LOSSES);
+    for (size_t i = 0; i < window->n_losses; i++)
+        n_samples[window->losses[i].cause] += window->losses[i].n_samples;
+    assert_true(n_samples[LOSS_BEHIND] == 100 && n_samples[LOSS_MEMORY] == 7 &&
+                n_samples[LOSS_UNKNOWN] == 200);
+}
+
+static void shedding_records_leaves_a_trace_of_those_that_matter(void **state) {
+    static const uint32_t flags[] = {REQUEST_SLOW | REQUEST_CAPPED, REQUEST_CUT_SHORT, 0, 0};
+    CLEANUP(window_freep) struct window *window = NULL, *kept = NULL, *bare = NULL;
+
+    must(window_new(&window));
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+        must(window_add_request(window));
+        window->requests[i] = (struct request_record){{(uint8_t)i}, .flags = flags[i] | REQUEST_FINAL};
+    }
+
+    kept = reduced_and_sent(window, WINDOW_KEPT);
+    assert_true(kept->n_requests == 1 && kept->n_losses == 0);
+
+    bare = reduced_and_sent(kept, WINDOW_AGGREGATES);
+    assert_true(bare->n_losses == 1 && bare->losses->cause == LOSS_UNLISTED && bare->losses->n_requests == 1);
+    assert_int_equal(bare->n_tallies, 2);
+    assert_true(bare->tallies[0].has_execution && bare->tallies[0].execution[0] == 1);
+    assert_true(!bare->tallies[1].has_execution && bare->tallies[1].n_requests == 3);
+}
+
 static void an_upload_id_is_fresh_unless_given(void **state) {
     CLEANUP(window_freep) struct window *window = NULL, *decoded = NULL;
     CLEANUP(buffer_done) struct buffer first = {0}, second = {0}, again = {0};
@@ -77,6 +148,7 @@ static void draft_start(struct draft *draft) {
     static char body[64 * KIB];
     size_t size;
 
+    window_add_loss(window, (struct loss){LOSS_BEHIND, 1, 1});
     must(envelope_encode(window, NULL, &draft->bytes));
     size = ZSTD_decompress(body, sizeof(body), draft->bytes.data + HEADER_BYTES,
                            draft->bytes.size - HEADER_BYTES);
@@ -122,6 +194,9 @@ static void every_reference_is_checked(void **state) {
     ASSERT_REFUSED(draft.message->label_sets[draft.kept->labels]->n_strings--, -EBADMSG, "no value");
     ASSERT_REFUSED(draft.message->label_sets[draft.kept->labels]->strings[0] = 9999, -EBADMSG, "string 9999");
     ASSERT_REFUSED(draft.message->tallies[0]->labels = 9999, -EBADMSG, "label set");
+    ASSERT_REFUSED(draft.message->host_labels = 9999, -EBADMSG, "label set");
+    ASSERT_REFUSED((draft.message->tallies[0]->execution = (ProtobufCBinaryData){1, (uint8_t *)"k"}),
+                   -EBADMSG, "execution key");
     ASSERT_REFUSED(draft.kept->path = 9999, -EBADMSG, "string 9999");
     ASSERT_REFUSED(draft.kept->execution.len--, -EBADMSG, "execution key");
     ASSERT_REFUSED(draft.kept->n_spans--, -EBADMSG, "middle of a span");
@@ -134,6 +209,7 @@ static void every_number_is_checked(void **state) {
 
     ASSERT_REFUSED(draft.kept->blocked_ns = UINT64_MAX, -EBADMSG, "out of range");
     ASSERT_REFUSED(draft.kept->start_unix_ns = INT64_MAX, -EBADMSG, "out of range");
+    ASSERT_REFUSED(draft.message->losses[0]->duration_ns = UINT64_MAX, -EBADMSG, "out of range");
     ASSERT_REFUSED(draft.kept->spans[SPAN_DELAY] = -1, -EBADMSG, "out of range");
     ASSERT_REFUSED(draft.kept->spans[SPAN_WEIGHT] = -1, -EBADMSG, "out of range");
     ASSERT_REFUSED(draft.message->tallies[0]->n_requests = INT64_MAX, -EBADMSG, "out of range");
@@ -161,6 +237,9 @@ static void failed_allocations_are_reported(void **state) {
 int main(void) {
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_survive_a_round_trip),
+        cmocka_unit_test(losses_arrive_with_their_host_at_every_detail),
+        cmocka_unit_test(a_full_list_of_losses_keeps_every_count_and_cause),
+        cmocka_unit_test(shedding_records_leaves_a_trace_of_those_that_matter),
         cmocka_unit_test(an_upload_id_is_fresh_unless_given),
         cmocka_unit_test(damage_and_newer_versions_are_refused),
         cmocka_unit_test(every_reference_is_checked),

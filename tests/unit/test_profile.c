@@ -242,7 +242,7 @@ static bool stays_among_the_kept(uint32_t flags) {
 
 static void early_fragments_of_a_slow_request_are_kept(void **state) {
     assert_true(stays_among_the_kept(REQUEST_SLOW));
-    assert_false(stays_among_the_kept(REQUEST_SLOW | REQUEST_CAPPED));
+    assert_true(stays_among_the_kept(REQUEST_SLOW | REQUEST_CAPPED));
     assert_false(stays_among_the_kept(REQUEST_FINAL | REQUEST_CLI));
 }
 
