@@ -222,7 +222,7 @@ static int reduce_request(struct reduction *reduction, uint32_t index) {
 
     if (reduction->detail == WINDOW_ALL || (reduction->detail == WINDOW_KEPT && request_is_kept(record)))
         return memo_set(&reduction->requests, index, copy_request(reduction->to, reduction->copier, record));
-    if (!(record->flags & REQUEST_FINAL))
+    if (!request_counts(record))
         return 0;
 
     if (request_is_kept(record))

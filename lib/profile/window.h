@@ -25,6 +25,9 @@ enum request_flag {
     REQUEST_CAPPED = 1 << 8,    /* deserved a timeline, but too many others did */
     REQUEST_CUT_SHORT = 1 << 9, /* still running when the capture ended */
     REQUEST_RESUMED = 1 << 10,  /* found already running; an earlier agent may have reported its first part */
+    REQUEST_RENAMED = 1 << 11,  /* got its ID late: earlier fragments have its key, in hex, as their ID */
+    REQUEST_FORKED = 1 << 12,   /* a process that a request forked: an execution of its ID, but no request */
+    REQUEST_INCOMPLETE = 1 << 13, /* the agent lost some of its samples */
 };
 
 /* The reasons to list a request and to store it for long, whether or not it got a timeline. */
@@ -65,6 +68,11 @@ struct request_record {
     struct span *spans;
     size_t n_spans;
 };
+
+/* True for the one record that makes an execution count as a request. */
+static inline bool request_counts(const struct request_record *record) {
+    return (record->flags & REQUEST_FINAL) && !(record->flags & REQUEST_FORKED);
+}
 
 /* True for the last record of a part, if another agent may end the same execution too. */
 static inline bool request_is_handed_over(const struct request_record *record) {
