@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/html.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -23,7 +22,7 @@ static json_t *texts_of(const char *const *strings) {
 
     for (; strings && *strings; strings++) {
         size_t size = TEXT_ESCAPED_BYTES(strlen(*strings));
-        CLEANUP(freep) char *scratch = malloc(size);
+        AUTO_FREE char *scratch = malloc(size);
 
         if (!scratch || json_array_append_new(array, json_string(text_ensure(scratch, size, *strings))) < 0)
             return NULL;
@@ -33,16 +32,18 @@ static json_t *texts_of(const char *const *strings) {
 
 /* The json format, with the member that collector/web/src/model/saved.ts describes. */
 static int add_side(const struct html_side *side, enum profile_clock clock, struct buffer *out) {
-    CLEANUP(buffer_done) struct buffer profile = {0};
-    json_auto_t *about = json_pack("{s{sI so so}}", "about", "requests", (json_int_t)side->n_requests,
-                                   "selection", texts_of(side->selection), "caveats", texts_of(side->caveats));
-    CLEANUP(freep) char *member = about ? json_dumps(about, JSON_COMPACT | JSON_EMBED) : NULL;
-    int r = member ? json_profile_write(side->profile, clock, &profile) : -ENOMEM;
+    CLEANUP(buffer_done) struct buffer profile = {0}, member = {0};
+    json_auto_t *about =
+        json_pack("{s{sI so so}}", "about", "requests", (json_int_t)side->n_requests, "selection",
+                  texts_of(side->selection), "caveats", texts_of(side->caveats));
+    int r = json_add_members(about, &member);
 
+    if (r >= 0)
+        r = json_profile_write(side->profile, clock, &profile);
     if (r < 0)
         return r;
     buffer_add_string(out, "{");
-    add_json(member, out);
+    add_json(member.data, out);
     buffer_add_string(out, ",");
     return add_json(profile.data + strlen("{"), out);
 }

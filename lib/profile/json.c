@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "profile/json.h"
 
-#include <jansson.h>
-
 #include "base/clock.h"
 #include "profile/intern.h"
 #include "profile/memo.h"
@@ -107,6 +105,12 @@ static int add_dumped(const char *data, size_t size, void *out) {
     return buffer_add(out, data, size) < 0 ? -1 : 0;
 }
 
+int json_add_members(const json_t *object, struct buffer *out) {
+    /* jansson overlooks a failure to write a key, but the buffer remembers it. */
+    return object && json_dump_callback(object, add_dumped, out, JSON_COMPACT | JSON_EMBED) >= 0 ? out->error
+                                                                                                 : -ENOMEM;
+}
+
 static int write_document(const struct writer *writer, enum profile_clock clock, struct buffer *out) {
     const struct profile_times *times = profile_times(writer->profile);
     json_auto_t *head = json_pack("{si ss sb sI sI sI sO}", "version", FORMAT_VERSION, "clock",
@@ -116,7 +120,7 @@ static int write_document(const struct writer *writer, enum profile_clock clock,
                                   (json_int_t)times->period_ns, "functions", writer->functions);
 
     buffer_add_string(out, "{");
-    if (!head || json_dump_callback(head, add_dumped, out, JSON_COMPACT | JSON_EMBED) < 0)
+    if (json_add_members(head, out) < 0)
         return -ENOMEM;
 
     buffer_add_string(out, ",\"nodes\":[");

@@ -4,7 +4,12 @@
 /* The compact form that the viewer reads; docs/web.md specifies it. It holds both clocks and no labels:
  * `clock` is only the one to show first. */
 
+#include <jansson.h>
+
 #include "base/buffer.h"
 #include "profile/profile.h"
 
 int json_profile_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);
+
+/* An object without its braces. NULL, as from a json_pack() that failed, gives -ENOMEM. */
+int json_add_members(const json_t *object, struct buffer *out);

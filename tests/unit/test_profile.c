@@ -5,8 +5,6 @@
 #include "support/profiles.h"
 #include "support/unit.h"
 
-#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static void interning_gives_equal_keys_one_id(void **state) {
     CLEANUP(intern_done) struct intern_table table = {0};
 

@@ -83,8 +83,20 @@ static void an_empty_profile_is_valid_json(void **state) {
 
 static int write_diff(void *profile) {
     CLEANUP(buffer_done) struct buffer out = {0};
+    struct html_side side = {profile, 2, STRINGS("host = web1"), STRINGS("Some is missing.")};
 
-    return html_write_diff(profile, profile, PROFILE_CLOCK_CPU, &out);
+    return html_write_described(&side, &side, PROFILE_CLOCK_CPU, &out);
+}
+
+static void a_file_names_its_filters_and_caveats_as_text(void **state) {
+    CLEANUP(window_freep) struct window *window = random_window(1, 5);
+    CLEANUP(buffer_done) struct buffer out = {0};
+    struct html_side side = {window->profile, 3, STRINGS("path = </script>", "caf\xe9"), STRINGS("Cut.")};
+
+    must(html_write_described(&side, NULL, PROFILE_CLOCK_CPU, &out));
+    assert_contains(out.data, "[{\"about\":{\"requests\":3,\"selection\":[\"path = \\u003c/script>\","
+                              "\"caf\uFFFD"
+                              "E9\"],\"caveats\":[\"Cut.\"]},\"version\":1,");
 }
 
 static void failed_allocations_are_reported(void **state) {
@@ -97,6 +109,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_holds_each_stack_with_its_sums),
         cmocka_unit_test(an_empty_profile_is_valid_json),
+        cmocka_unit_test(a_file_names_its_filters_and_caveats_as_text),
         cmocka_unit_test(failed_allocations_are_reported),
     };
 

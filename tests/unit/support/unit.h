@@ -20,6 +20,8 @@
         must_;                                           \
     })
 
+#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 #define assert_contains(text, part)                          \
     do {                                                     \
         if (!strstr(text, part))                             \
