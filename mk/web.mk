@@ -22,6 +22,15 @@ $(BUILD)/web/bundled: $(WEB_MODULES) $(WEB_INPUTS)
 
 $(WEB_HEADERS) $(WEB_LICENCES): $(BUILD)/web/bundled ;
 
+# The tests of src/model/, as one program, so that its TAP has a line for each test in every version of Node.js.
+WEB_TESTS := $(sort $(wildcard $(WEB)/test/*.test.ts))
+
+.PHONY: test-web
+test-web: $(WEB_MODULES)
+	$(Q)printf 'import "./%s";\n' $(WEB_TESTS) | $(WEB)/node_modules/.bin/esbuild --bundle --platform=node \
+		--sourcemap=inline --log-level=warning --outfile=$(BUILD)/web/tests.cjs
+	$(Q)$(NODE) --enable-source-maps --test-reporter=tap $(BUILD)/web/tests.cjs
+
 .PHONY: lint-web
 lint-web: $(WEB_MODULES)
 	$(Q)cd $(WEB) && $(NODE) node_modules/eslint/bin/eslint.js --max-warnings 0 .

@@ -100,8 +100,8 @@ static int find_component(struct pass *pass, uint32_t id) {
 
     if (known >= 0)
         return known;
-    if (function->file == 0 || !component_of(pass->rules, profile_string(pass->profile, function->name),
-                                             profile_string(pass->profile, function->file), name))
+    if (!component_of(pass->rules, profile_string(pass->profile, function->name),
+                      profile_string(pass->profile, function->file), name))
         name[0] = '\0';
     return memo_set(&pass->component_of_function, id, intern_add(&pass->components, name, strlen(name)));
 }

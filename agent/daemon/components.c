@@ -2,72 +2,111 @@
 #include "daemon/components.h"
 
 #include <errno.h>
-#include <stdio.h>
 
+#include "base/macro.h"
 #include "base/text.h"
 
 static const struct component_rule default_rule = {"*", "*\\"};
 
+/* What one '*' stood for. */
+struct capture {
+    const char *start;
+    size_t size;
+};
+
+static size_t count_stars(const char *text) {
+    size_t n = 0;
+
+    for (; *text; text++)
+        n += *text == '*';
+    return n;
+}
+
 int component_rules_add(const char *name, const char *pattern, void *target, struct error *error) {
     struct component_rules *rules = target;
-    const char *star = strchr(pattern, '*');
 
     if (!*pattern || !text_is_valid(name, strlen(name)))
         return error_set(error, -EINVAL, "expected NAME = part of a path, or the start of a function's name");
-    if (star != strrchr(pattern, '*') || strchr(name, '*') != strrchr(name, '*'))
-        return error_set(error, -EINVAL, "a name or pattern may have only one '*'");
-    if (star && star[1] && !strchr("/\\:", star[1]))
-        return error_set(error, -EINVAL,
-                         "'*' runs to the end of a folder, namespace or class: no text may follow it");
-    if (!star && strchr(name, '*'))
-        return error_set(error, -EINVAL, "the name has a '*' but the pattern has none");
+    if (count_stars(pattern) > MAX_COMPONENT_STARS)
+        return error_set(error, -EINVAL, "a pattern can have at most %d '*'", MAX_COMPONENT_STARS);
+    if (count_stars(name) > count_stars(pattern))
+        return error_set(error, -EINVAL, "the name has a '*' that the pattern does not fill");
     if (rules->size == MAX_COMPONENT_RULES)
         return error_set(error, -E2BIG, "there can be at most %d rules", MAX_COMPONENT_RULES);
     rules->items[rules->size++] = (struct component_rule){name, pattern};
     return 0;
 }
 
-/* Does `text` start with the rule's pattern? */
-static bool match_at(const struct component_rule *rule, const char *text, char ret[COMPONENT_BYTES]) {
-    size_t before = strcspn(rule->pattern, "*"), name_before = strcspn(rule->name, "*"), size = 0;
-    char name[2 * COMPONENT_BYTES];
+/* Does `text` start with `pattern`? A '*' takes as little as it can, or at the end of the pattern as much,
+ * and never one of `separators`. The earliest fit leaves most for what follows, so there is no going back. */
+static bool match_at(const char *pattern, const char *text, const char *separators,
+                     struct capture *captures) {
+    size_t literal = strcspn(pattern, "*");
 
-    if (strncmp(text, rule->pattern, before) != 0)
+    if (strncmp(text, pattern, literal) != 0)
         return false;
-    text += before;
-    if (rule->pattern[before]) {
-        size = strcspn(text, "/\\:");
-        if (size == 0 || !skip_prefix(text + size, rule->pattern + before + 1))
-            return false;
+
+    while (pattern[literal]) {
+        size_t room, size;
+
+        text += literal;
+        pattern += literal + 1;
+        literal = strcspn(pattern, "*");
+        room = strcspn(text, separators);
+        for (size = *pattern ? 0 : room; strncmp(text + size, pattern, literal) != 0; size++)
+            if (size == room)
+                return false;
+        *captures++ = (struct capture){text, size};
+        text += size;
     }
-
-    if (rule->name[name_before])
-        snprintf(name, sizeof(name), "%.*s%.*s%s", (int)name_before, rule->name, (int)size, text,
-                 rule->name + name_before + 1);
-    else
-        snprintf(name, sizeof(name), "%s", rule->name);
-
-    /* Cut between characters. */
-    for (size = strnlen(name, COMPONENT_BYTES - 1); !text_is_valid(name, size);)
-        size--;
-    *(char *)mempcpy(ret, name, size) = '\0';
     return true;
 }
 
-static bool match(const struct component_rule *rule, const char *function, const char *file,
-                  char ret[COMPONENT_BYTES]) {
-    if (!strchr(rule->pattern, '/'))
-        return match_at(rule, function, ret);
+static bool match_path(const char *pattern, const char *file, struct capture *captures) {
+    /* A relative path starts with a folder too. */
+    if (*pattern == '/' && *file && *file != '/' && match_at(pattern + 1, file, "/", captures))
+        return true;
     for (; *file; file++)
-        if (match_at(rule, file, ret))
+        if (match_at(pattern, file, "/", captures))
             return true;
     return false;
 }
 
+static void fill_name(const char *name, const struct capture *captures, char ret[COMPONENT_BYTES]) {
+    size_t size = 0;
+
+    for (; *name; name++) {
+        struct capture piece = *name == '*' ? *captures++ : (struct capture){name, 1};
+
+        piece.size = MIN(piece.size, COMPONENT_BYTES - 1 - size);
+        memcpy(ret + size, piece.start, piece.size);
+        size += piece.size;
+    }
+
+    /* Cut between characters. */
+    while (!text_is_valid(ret, size))
+        size--;
+    ret[size] = '\0';
+}
+
+static bool match(const struct component_rule *rule, const char *function, const char *file,
+                  char ret[COMPONENT_BYTES]) {
+    struct capture captures[MAX_COMPONENT_STARS] = {0};
+    const char *pattern = rule->pattern;
+
+    /* PHP code may write a name with a leading backslash, but no frame has one. */
+    if (strchr(pattern, '/') ? !match_path(pattern, file, captures)
+                             : !match_at(pattern + (*pattern == '\\'), function, "/\\:", captures))
+        return false;
+    fill_name(rule->name, captures, ret);
+    return *ret != '\0';
+}
+
 bool component_of(const struct component_rules *rules, const char *function, const char *file,
                   char ret[COMPONENT_BYTES]) {
+    /* A built-in is a component only if a rule says so. */
     if (rules->size == 0)
-        return match(&default_rule, function, file, ret);
+        return *file && match(&default_rule, function, file, ret);
     for (size_t i = 0; i < rules->size; i++)
         if (match(&rules->items[i], function, file, ret))
             return true;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* Which part of an application a function belongs to (docs/metrics.md). */
+/* Which part of an application a function belongs to (docs/metrics.md). The page has the same rules, and
+ * tests/unit/names.json holds both to them. */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,6 +10,7 @@
 #include "base/error.h"
 
 #define MAX_COMPONENT_RULES 128
+#define MAX_COMPONENT_STARS 8
 #define COMPONENT_BYTES 96
 
 /* The strings are borrowed. A zeroed set has no rules, and names components after top-level namespaces. */

@@ -49,7 +49,8 @@ static bool equals_any(const char *name, const char *const *names) {
     return false;
 }
 
-/* What follows the whole folders that `prefix` matches, or NULL. */
+/* What follows the whole folders that `prefix` matches, or NULL. The page does the same, and
+ * tests/unit/names.json holds both to it. */
 static const char *skip_folders(const char *path, const char *prefix) {
     while (*prefix) {
         size_t pattern_size = strcspn(prefix, "/"), folder_size = strcspn(path, "/");
@@ -83,7 +84,7 @@ static int copy_stripped(struct merger *merger, uint32_t string) {
     for (const char *const *prefix = merger->filter->strip_prefixes; prefix && *prefix; prefix++) {
         const char *rest = skip_folders(path, *prefix);
 
-        if (!rest || !*rest)
+        if (!rest || rest == path || !*rest)
             continue;
         buffer_clear(&merger->scratch);
         if (buffer_printf(&merger->scratch, "%.*s%s", (int)(path - text), text, rest) < 0)

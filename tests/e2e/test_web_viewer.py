@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 from selenium.webdriver import Keys
 
+from support.browser import WIDTHS
 from support.envelope import Window
 from support.flashlamp import FLASHLAMP
 from support.pprof import Frame
@@ -91,11 +92,14 @@ def test_the_url_holds_the_view_and_back_works(browser, page):
 def test_keyboard(browser, page):
     browser.open(page)
     browser.find(".flame-scroller").send_keys(Keys.UP, Keys.UP, Keys.UP, Keys.RIGHT)
-    browser.wait_for_text("Twig\\Template::render Total 400 ms (40.0%)")
+    browser.wait(lambda: browser.legible(".flame-cursor") == "Twig\\Template::renderTotal 400 ms (40.0%)")
     browser.press(Keys.ENTER)
     browser.frames("strtr", without="Cart::load")
     browser.press("d")
     browser.rows("Hot lines")
+    browser.press(Keys.ESCAPE)
+    browser.wait(lambda: browser.focused.startswith("Flame graph"))
+    assert set(browser.params) == {"zoom"}
     browser.press(Keys.ESCAPE)
     browser.frames("Cart::load")
     browser.press("/", "/^(sleep|strtr)$/")
@@ -105,9 +109,9 @@ def test_keyboard(browser, page):
 def test_function_table_and_details(browser, page):
     browser.open(page + "#tab=functions")
     rows = browser.rows("Functions")
-    assert rows[:3] == [["PDO::query", "400 ms 40.0%", "400 ms 40.0%", "30"],
-                        ["strtr", "250 ms 25.0%", "250 ms 25.0%", "–"],
-                        ["Twig\\Template::render", "150 ms 15.0%", "400 ms 40.0%", "–"]]
+    assert rows[:3] == [["PDO::query", "400 ms 40.0%", "400 ms 40.0%", "300 ms 30.0%", "30"],
+                        ["strtr", "250 ms 25.0%", "250 ms 25.0%", "–", "–"],
+                        ["Twig\\Template::render", "150 ms 15.0%", "400 ms 40.0%", "–", "–"]]
     browser.click("Total")
     browser.rows("Functions", lambda rows: rows[0][0] == "/srv/shop/index.php")
 
@@ -117,6 +121,80 @@ def test_function_table_and_details(browser, page):
                                                ["Template::render", "400 ms 40.0%", "0"]]
     assert {row[0]: row[1] for row in browser.rows("Hot lines")} == {
         "Kernel.php:11": "100 ms 10.0%", "Kernel.php:12": "400 ms 40.0%", "Kernel.php:13": "400 ms 40.0%"}
+
+
+def test_wall_time_ranks_functions_by_time_waited(browser, page):
+    browser.open(page + "#tab=functions")
+    browser.click("Waited")
+    rows = browser.rows("Functions", lambda rows: rows[1][0] == "sleep")
+    assert [(row[0], row[3]) for row in rows if row[3] != "–"] == [("PDO::query", "300 ms 30.0%"),
+                                                                   ("sleep", "100 ms 10.0%")]
+    browser.click("CPU")
+    browser.rows("Functions", lambda rows: len(rows[0]) == 3)
+
+
+def test_highlighting_finds_that_function_alone(browser, lab):
+    stacks = lab.write("hash.folded", "main;hash 10\nmain;hash_hmac 20\nmain;Hash 30\nmain;getHash 40\n")
+    browser.open(report(lab, stacks) + "#tab=functions&function=hash")
+    browser.click("Highlight in the flame graph")
+    browser.wait_for_text("10.0% matches")
+    frames = browser.frames("hash")
+    assert [name for name in frames if "unmatched" not in frames[name]["classes"]] == ["hash"]
+
+
+def test_the_keyboard_goes_into_details_and_back(browser, lab):
+    stacks = "".join(f"main;f{i} {200 - i}\n" for i in range(150))
+    browser.open(report(lab, lab.write("many.folded", stacks)) + "#tab=functions")
+    browser.find("a", "f1").send_keys(Keys.ENTER)
+    browser.wait(lambda: browser.focused == "Function details")
+
+    browser.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)
+    browser.find("aside h2", "main")
+    assert browser.focused == "Function details"
+    browser.press(Keys.ESCAPE)
+    browser.wait(lambda: browser.focused == "f1")
+    assert "function" not in browser.params
+
+    browser.find("button.more").send_keys(Keys.ENTER)
+    browser.rows("Functions", lambda rows: len(rows) == 151)
+    browser.press(Keys.TAB)
+    assert browser.focused == "f100"
+
+
+def test_details_that_a_link_opened_can_be_reached_and_closed(browser, page):
+    browser.open(page + "#tab=functions&function=strtr")
+    browser.find("a", "strtr").send_keys(Keys.ENTER)
+    assert browser.focused == "Function details"
+
+    browser.click("Paths")
+    browser.press(Keys.ESCAPE)
+    browser.wait(lambda: "Apply" not in browser.text)
+    assert browser.params["function"] == "strtr"
+    browser.click("Close details")
+    browser.wait(lambda: browser.focused == "strtr")
+
+
+@pytest.fixture(scope="module")
+def difference(module_lab):
+    base = module_lab.write("base.pprof", shop(queries=10).pprof.SerializeToString())
+    return report(module_lab, shop(), "--clock", "wall", "--base", base)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_names_and_figures_can_be_read_at_any_width(browser, page, difference, width):
+    with browser.width(width):
+        for url, figures in (page, "1.00 s (100.0%) · Waits 31"), (difference, "+200 ms (+25.0%) · Waits 11"):
+            browser.open(url + "#function=App\\Kernel::run")
+            browser.frames("Kernel::run")
+            assert figures in browser.legible(".flame-status")
+            assert "index.php" in browser.legible("table", "Callers")
+            assert "Template::render" in browser.legible("table", "Callees")
+            assert browser.layout_faults() == []
+
+            for tab, name in ("Functions", "Twig\\Template::render"), ("Components", "vendor/twig/twig"):
+                browser.open(f"{url}#tab={tab.lower()}&function=strtr")
+                assert name in browser.legible("table", tab)
+                assert browser.layout_faults() == []
 
 
 def test_components(browser, page):
@@ -132,6 +210,9 @@ def test_components(browser, page):
     browser.click("Apply")
     rows = browser.rows("Components", lambda rows: len(rows) == 3)
     assert own(rows) == {"Database": "40.0%", "t_Template": "40.0%", "srv/shop": "20.0%"}
+
+    browser.open(page + "#tab=components&rule=x_*%3DApp")
+    browser.wait_for_text("The rule x_*=App is left out: the name has a * that the pattern does not fill.")
 
 
 def test_totals_agree_with_plain_sums(browser, lab):
@@ -162,8 +243,8 @@ def test_a_difference_across_release_folders(browser, lab):
     assert red > blue + 30 and len(set(frames["strtr"]["fill"])) == 1
 
     browser.click("Biggest changes")
-    assert browser.rows("Functions")[0] == ["PDO::query", "+200 ms +100.0%", "+200 ms +100.0%", "200 ms",
-                                            "400 ms", "10", "30"]
+    assert browser.rows("Functions")[0] == ["PDO::query", "+200 ms +100.0%", "+200 ms +100.0%",
+                                            "+200 ms +200.0%", "200 ms", "400 ms", "10", "30"]
 
 
 def test_names_stay_text(browser, lab):

@@ -43,8 +43,31 @@ static void the_first_rule_that_matches_names_the_component(void **state) {
     assert_string_equal(component(&rules, "Other\\f", "/a.php"), "none");
 
     assert_int_equal(component_rules_add("a*", "/b/", &rules, NULL), -EINVAL);
-    assert_int_equal(component_rules_add("a", "/*/*/", &rules, NULL), -EINVAL);
-    assert_int_equal(component_rules_add("a", "/*.php", &rules, NULL), -EINVAL);
+}
+
+static void a_long_name_is_cut_between_characters(void **state) {
+    CLEANUP(buffer_done) struct buffer function = {0};
+
+    for (size_t i = 0; i < COMPONENT_BYTES; i++)
+        buffer_add_string(&function, "é");
+    must(buffer_add_string(&function, "\\f"));
+    assert_int_equal(strlen(component(&no_rules, function.data, "/a.php")), COMPONENT_BYTES - 2);
+}
+
+static void a_built_in_is_a_component_only_by_a_rule(void **state) {
+    CLEANUP(window_freep) struct window *window = traffic_window(0, 0, 0);
+    CLEANUP(breakdown_freep) struct breakdown *breakdown = NULL;
+    CLEANUP(buffer_done) struct buffer out = {0};
+    struct component_rules rules = {0};
+
+    assert_string_equal(component(&no_rules, "Random\\Randomizer::getInt", ""), "none");
+
+    must(component_rules_add("database", "PDO::", &rules, NULL));
+    traffic_add_sample(window, "/a;PDO::query", "entry=a", ONE_SECOND);
+    must(breakdown_new(&breakdown));
+    must(breakdown_add(breakdown, window, &rules));
+    breakdown_write(breakdown, &out);
+    assert_contains(out.data, "{entry=\"a\",component=\"database\",clock=\"cpu\"} 1.000000000\n");
 }
 
 static void a_stack_counts_once_for_each_component(void **state) {
@@ -108,6 +131,8 @@ static void faults_are_reported(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_rule_that_matches_names_the_component),
+        cmocka_unit_test(a_long_name_is_cut_between_characters),
+        cmocka_unit_test(a_built_in_is_a_component_only_by_a_rule),
         cmocka_unit_test(a_stack_counts_once_for_each_component),
         cmocka_unit_test(label_sets_are_bounded),
         cmocka_unit_test(faults_are_reported),

@@ -1,15 +1,36 @@
 // SPDX-License-Identifier: MIT
+// The same text as lib/profile/folded_write.c gives. tests/unit/names.json holds both to it.
+
 import type { Stacks } from "./stacks";
 
-/** Folded lines with weights in units of 1,000: microseconds, or samples if the profile has only counts. */
-export function foldedText(stacks: Stacks): string {
-    const names = stacks.functions.map((func) => func.name.replace(/[ ;]/g, "_"));
-    const weights = new Map<string, number>();
+const escaped = (name: string): string =>
+    name.replaceAll(" ", "\uFFFD20").replaceAll(";", "\uFFFD3B") || "[unknown]";
 
+function compareLists(a: ArrayLike<number>, b: ArrayLike<number>): number {
+    for (let i = 0; i < a.length && i < b.length; i++) if (a[i] !== b[i]) return a[i] - b[i];
+    return a.length - b.length;
+}
+
+/** Sorted lines, with weights in units of 1,000: microseconds, or samples if the profile has only counts. */
+export function foldedText(stacks: Stacks): string {
+    const names = stacks.functions.map((func) => escaped(func.name));
+    const encoder = new TextEncoder();
+    const ranks = new Int32Array(names.length);
+    stacks.functions
+        .map(({ id, name }) => ({ id, bytes: encoder.encode(name) }))
+        .sort((a, b) => compareLists(a.bytes, b.bytes))
+        .forEach(({ id }, rank) => (ranks[id] = rank));
+
+    const lines = new Map<string, { order: Int32Array; ns: number }>();
     for (let stack = 0; stack < stacks.nCurrent; stack++) {
         const frames = stacks.frameFunction.subarray(stacks.starts[stack], stacks.starts[stack + 1]);
-        const line = Array.from(frames, (id) => names[id]).join(";") || "[unknown]";
-        weights.set(line, (weights.get(line) ?? 0) + stacks.weights[stack]);
+        const path = Array.from(frames, (id) => names[id]).join(";") || escaped("");
+        const line = lines.get(path) ?? { order: frames.map((id) => ranks[id]), ns: 0 };
+        line.ns += stacks.weights[stack];
+        lines.set(path, line);
     }
-    return Array.from(weights, ([line, ns]) => `${line} ${Math.round(ns / 1000)}\n`).join("");
+    return [...lines]
+        .sort(([, a], [, b]) => compareLists(a.order, b.order))
+        .map(([path, { ns }]) => `${path} ${Math.max(Math.round(ns / 1000), 1)}\n`)
+        .join("");
 }

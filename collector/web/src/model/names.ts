@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// What a frame's name says about it, and patterns over names and paths.
+// What a frame's name says about it, and searching by it.
 
 export type Kind = "php" | "builtin" | "blocked" | "runnable" | "marker";
 
@@ -27,22 +27,15 @@ export function hashText(text: string): number {
 
 export const hashStep = (hash: number, value: number): number => Math.imul(hash ^ value, 0x01000193) >>> 0;
 
-/** The source of a regular expression in which each * captures a part of one folder, namespace or class. */
-export function globSource(glob: string): string {
-    const part = glob.includes("/") ? "([^/]*)" : "([^\\\\:]*)";
-    return glob.replace(/[.+?^${}()|[\]\\]/g, "\\$&").replace(/\*+/g, part);
-}
+/** A search for this name and no other. */
+export const exactSearch = (name: string): string => `"${name}"`;
 
-/** Takes the first matching prefix off a path, or off the path inside a closure's name. */
-export function prefixStripper(prefixes: string[]): (text: string) => string {
-    const sources = prefixes.filter(Boolean).map(globSource);
-    if (sources.length === 0) return (text) => text;
-    const pattern = new RegExp(`^(\\{closure:)?(?:${sources.join("|")})/?`);
-    return (text) => text.replace(pattern, "$1") || text;
-}
-
-/** Plain text, in any letter case, unless it is a valid /regular expression/. */
+/** Any part of a name in any letter case, unless it is a "whole name" or a valid /regular expression/. */
 export function searchMatcher(search: string): (name: string) => boolean {
+    if (/^".+"$/s.test(search)) {
+        const whole = search.slice(1, -1);
+        return (name) => name === whole;
+    }
     if (/^\/.+\/$/.test(search)) {
         try {
             const pattern = new RegExp(search.slice(1, -1), "i");
@@ -53,28 +46,4 @@ export function searchMatcher(search: string): (name: string) => boolean {
     }
     const needle = search.toLowerCase();
     return (name) => name.toLowerCase().includes(needle);
-}
-
-const MAX_PREFIX_FOLDERS = 12;
-
-/** Each way to cut a path after a folder, with that folder as a wildcard. */
-function cutsOf(path: string): [prefix: string, rest: string][] {
-    const parts = path.split("/");
-    return parts
-        .slice(1, Math.min(parts.length - 1, MAX_PREFIX_FOLDERS))
-        .map((_, i) => [`${parts.slice(0, i + 1).join("/")}/*/`, parts.slice(i + 2).join("/")]);
-}
-
-/** A prefix, with a wildcard for the release folder, that would make two sets of paths the same. */
-export function suggestPrefix(paths: Set<string>, otherPaths: Set<string>): string | undefined {
-    const cutsOfOwn = (own: Set<string>, others: Set<string>) =>
-        [...own].filter((path) => !others.has(path)).flatMap(cutsOf);
-    const otherCuts = new Set(cutsOfOwn(otherPaths, paths).map((cut) => cut.join("")));
-    const votes = new Map<string, number>();
-    for (const [prefix, rest] of cutsOfOwn(paths, otherPaths))
-        if (otherCuts.has(prefix + rest)) votes.set(prefix, (votes.get(prefix) ?? 0) + 1);
-
-    // A few files of one name in sibling folders are chance; a release moves a good part of them.
-    const best = [...votes].sort((a, b) => b[1] - a[1]).at(0);
-    return best && best[1] >= Math.min(paths.size, otherPaths.size) / 5 ? best[0] : undefined;
 }

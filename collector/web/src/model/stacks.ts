@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // One clock of a profile, and of its baseline, in flat arrays: every view is one pass over them.
 
-import { type Kind, hashText, isWait, kindOf, prefixStripper, shortName } from "./names";
+import { type Kind, hashText, isWait, kindOf, shortName } from "./names";
+import { prefixStripper } from "./prefixes";
 import { type Clock, NODE, type Profile, SAMPLE } from "./profile";
 
 /** Functions are told apart by name alone, so that they match across hosts and releases. */
@@ -69,12 +70,16 @@ export class Stacks {
         return this.weights.length;
     }
 
+    /** Whether a stack's time was spent off the CPU: blocked, or runnable. */
+    isWaiting(stack: number): boolean {
+        const leaf = this.starts[stack + 1] - 1;
+        return leaf >= this.starts[stack] && isWait(this.functions[this.frameFunction[leaf]].kind);
+    }
+
     /** The frame whose own time a stack is: its leaf, or the one that waited. Below starts[stack] if none. */
     ownFrame(stack: number): number {
         const leaf = this.starts[stack + 1] - 1;
-        return leaf > this.starts[stack] && isWait(this.functions[this.frameFunction[leaf]].kind)
-            ? leaf - 1
-            : leaf;
+        return leaf > this.starts[stack] && this.isWaiting(stack) ? leaf - 1 : leaf;
     }
 
     /** Returns the leaf node of each stack that it added, or -1 for an empty one. */

@@ -6,8 +6,15 @@ import { type Func, type Stacks, Tally } from "./stacks";
 export class Totals<Of> {
     readonly own = new Tally();
     readonly total = new Tally();
+    /** The part of `own` that was spent off the CPU. */
+    readonly waited = new Tally();
 
     constructor(readonly of: Of) {}
+
+    addOwn(stacks: Stacks, stack: number): void {
+        this.own.add(stacks, stack);
+        if (stacks.isWaiting(stack)) this.waited.add(stacks, stack);
+    }
 }
 
 class TotalsMap<Of> extends Map<Of, Totals<Of>> {
@@ -32,7 +39,7 @@ export function totalsByFunction(stacks: Stacks): Totals<Func>[] {
         for (let frame = starts[stack]; frame < starts[stack + 1]; frame++)
             rows[frameFunction[frame]].total.add(stacks, stack);
         const own = stacks.ownFrame(stack);
-        if (own >= starts[stack]) rows[frameFunction[own]].own.add(stacks, stack);
+        if (own >= starts[stack]) rows[frameFunction[own]].addOwn(stacks, stack);
     }
     return rows.filter((row) => row.total.size > 0);
 }
@@ -52,7 +59,7 @@ export function totalsByComponent(stacks: Stacks, components: (string | undefine
             innermost?.total.add(stacks, stack);
         }
         innermost ??= rows.row(NO_COMPONENT);
-        innermost.own.add(stacks, stack);
+        innermost.addOwn(stacks, stack);
         innermost.total.add(stacks, stack);
     }
     return rows.largestFirst();
@@ -89,7 +96,7 @@ export function neighbourhoodOf(stacks: Stacks, func: Func): Neighbourhood {
             if (frameFunction[frame] !== func.id) continue;
 
             self.total.add(stacks, stack);
-            if (frame === stacks.ownFrame(stack)) self.own.add(stacks, stack);
+            if (frame === stacks.ownFrame(stack)) self.addOwn(stacks, stack);
             if (frame > starts[stack])
                 callers.row(functions[frameFunction[frame - 1]]).total.add(stacks, stack);
             if (frame + 1 < starts[stack + 1])

@@ -2,7 +2,7 @@
 // A table whose order is part of the view.
 
 import type { ComponentChildren } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatCount } from "./format";
 import { Link, type View, useView } from "./view";
 
@@ -35,8 +35,18 @@ interface TableProps<Row> {
     pageSize?: number;
 }
 
+const GROWTH = 3;
+
 export function Table<Row>({ label, columns, rows, order, isSelected, pageSize = 100 }: TableProps<Row>) {
     const [limit, setLimit] = useState(pageSize);
+    const body = useRef<HTMLTableSectionElement>(null);
+
+    // The button moves past the new rows or goes away, so the keyboard carries on from the first of them.
+    useLayoutEffect(() => {
+        const firstNew = limit > pageSize ? body.current?.rows[limit / GROWTH] : undefined;
+        firstNew?.setAttribute("tabindex", "-1");
+        firstNew?.focus({ preventScroll: true });
+    }, [limit]);
 
     return (
         <>
@@ -48,7 +58,7 @@ export function Table<Row>({ label, columns, rows, order, isSelected, pageSize =
                         ))}
                     </tr>
                 </thead>
-                <tbody>
+                <tbody ref={body}>
                     {rows.slice(0, limit).map((row) => (
                         <tr class={isSelected?.(row) ? "selected" : undefined}>
                             {columns.map((column) => (
@@ -59,7 +69,7 @@ export function Table<Row>({ label, columns, rows, order, isSelected, pageSize =
                 </tbody>
             </table>
             {rows.length > limit && (
-                <button type="button" class="more" onClick={() => setLimit(limit * 3)}>
+                <button type="button" class="more" onClick={() => setLimit(limit * GROWTH)}>
                     Show more ({formatCount(rows.length - limit)} left)
                 </button>
             )}

@@ -3,18 +3,32 @@
 
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
+import { exactSearch } from "../model/names";
 import type { Func } from "../model/stacks";
 import { type Totals, neighbourhoodOf } from "../model/totals";
 import { formatCount } from "../ui/format";
 import { type Column, Table } from "../ui/table";
 import { Link } from "../ui/view";
+import { DETAILS_ID } from "./focus";
 import { type Subject, placeOf } from "./subject";
 import { Amount, FunctionLink } from "./tables";
 
-export function Details({ subject, name }: { subject: Subject; name: string }) {
+interface Props {
+    subject: Subject;
+    name: string;
+    onFocusIn: (event: FocusEvent) => void;
+}
+
+export function Details({ subject, name, onFocusIn }: Props) {
     const func = subject.stacks.byName.get(name);
     return (
-        <aside class="details" aria-label="Function details">
+        <aside
+            id={DETAILS_ID}
+            class="details"
+            aria-label="Function details"
+            tabIndex={-1}
+            onFocusIn={onFocusIn}
+        >
             <header>
                 <h2 class="mono grow">{name}</h2>
                 <Link class="close" to={{ function: undefined }} aria-label="Close details">
@@ -26,6 +40,10 @@ export function Details({ subject, name }: { subject: Subject; name: string }) {
     );
 }
 
+/** In a narrow window it is above the details, and may be out of sight. */
+const showGraph = () =>
+    document.getElementById(DETAILS_ID)?.previousElementSibling?.scrollIntoView({ block: "nearest" });
+
 function Sections({ subject, func }: { subject: Subject; func: Func }) {
     const { stacks } = subject;
     const { self, callers, callees, lines } = useMemo(() => neighbourhoodOf(stacks, func), [stacks, func]);
@@ -33,16 +51,16 @@ function Sections({ subject, func }: { subject: Subject; func: Func }) {
 
     function section<Of>(title: string, rows: Totals<Of>[], cell: (of: Of) => ComponentChildren) {
         const columns: Column<Totals<Of>>[] = [
-            { title, cell: (row) => cell(row.of) },
+            { title, class: "name", cell: (row) => cell(row.of) },
             {
-                title: "Total",
+                title: stacks.isComparison ? "Change" : "Total",
                 class: "amount",
                 cell: (row) => <Amount tally={row.total} subject={subject} />,
             },
         ];
         if (self.total.waits > 0)
             columns.push({
-                title: "Waits",
+                title: stacks.isComparison ? "Waits after" : "Waits",
                 class: "number narrow",
                 cell: (row) => formatCount(row.total.waits),
             });
@@ -62,9 +80,20 @@ function Sections({ subject, func }: { subject: Subject; func: Func }) {
                 <dd>
                     <Amount tally={self.total} subject={subject} />
                 </dd>
+                {self.waited.size > 0 && (
+                    <>
+                        <dt>Waited</dt>
+                        <dd>
+                            <Amount tally={self.waited} subject={subject} />
+                        </dd>
+                    </>
+                )}
             </dl>
             <p>
-                <Link to={{ tab: "flame", search: func.name, zoom: undefined }}>
+                <Link
+                    to={{ tab: "flame", search: exactSearch(func.name), zoom: undefined }}
+                    onClickCapture={showGraph}
+                >
                     Highlight in the flame graph
                 </Link>
             </p>

@@ -8,7 +8,9 @@ import { formatCount, formatPercent, signed } from "../ui/format";
 import { Link, useView } from "../ui/view";
 import { legendOf } from "./colours";
 import { type Drawing, ROW_PX, draw, highlight, nodeAt } from "./drawing";
+import { DETAILS_ID, DetailsLink, GRAPH_ID, focusOn } from "./focus";
 import { type Subject, placeOf, relativeChange } from "./subject";
+import { FunctionName } from "./tables";
 
 const KEYS_HELP = "Arrows move, Enter zooms, Escape resets, D shows details";
 const CALLERS_IN_SIGHT = 2;
@@ -66,8 +68,10 @@ export function FlameGraph({ subject, isReversed, isRootAtTop, isMatch }: Props)
         if (!drawing || event.ctrlKey || event.metaKey || event.altKey) return;
         if (event.key === "Enter") view.go({ zoom: cursor.key });
         else if (event.key === "Escape") view.go({ zoom: undefined });
-        else if (event.key.toLowerCase() === "d") view.go({ function: cursor.func?.name });
-        else if (event.key.startsWith("Arrow")) {
+        else if (event.key.toLowerCase() === "d") {
+            view.go({ function: cursor.func?.name });
+            focusOn(DETAILS_ID);
+        } else if (event.key.startsWith("Arrow")) {
             const next = neighbour(drawing, cursor, event.key, isRootAtTop) ?? cursor;
             setCursor(next);
             drawing.elements.get(next)?.scrollIntoView({ block: "nearest" });
@@ -79,6 +83,7 @@ export function FlameGraph({ subject, isReversed, isRootAtTop, isMatch }: Props)
         <div class="flame">
             <div
                 ref={scroller}
+                id={GRAPH_ID}
                 class={isRootAtTop ? "flame-scroller" : "flame-scroller upwards"}
                 tabIndex={0}
                 role="application"
@@ -90,14 +95,20 @@ export function FlameGraph({ subject, isReversed, isRootAtTop, isMatch }: Props)
             </div>
             <Tooltip subject={subject} over={canvas} drawing={drawing} />
             <div class="flame-status">
-                <span class="ellipsis" aria-live="polite">
-                    <b class="mono">{cursor.func?.name ?? "all"}</b>{" "}
-                    {factsOf(cursor, subject)
-                        .map((fact) => fact.join(" "))
-                        .join(" · ")}
+                <span class="flame-cursor" aria-live="polite">
+                    <b class="function mono">{cursor.func ? <FunctionName func={cursor.func} /> : "all"}</b>
+                    <span>
+                        {factsOf(cursor, subject)
+                            .map((fact) => fact.join(" "))
+                            .join(" · ")}
+                    </span>
                 </span>
-                {cursor.func && <Link to={{ function: cursor.func.name }}>Details</Link>}
-                {view.get("zoom") && <Link to={{ zoom: undefined }}>Reset zoom</Link>}
+                {cursor.func && <DetailsLink name={cursor.func.name}>Details</DetailsLink>}
+                {view.get("zoom") && (
+                    <Link to={{ zoom: undefined }} onClickCapture={() => focusOn(GRAPH_ID)}>
+                        Reset zoom
+                    </Link>
+                )}
                 {!found && <span class="warning">The zoomed frame is not in this profile.</span>}
                 {drawing?.isCutShort && <span class="warning">Zoom in to see deeper frames.</span>}
                 <span class="grow" />

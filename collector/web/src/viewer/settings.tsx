@@ -3,8 +3,8 @@
 
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import { DEFAULT_RULES } from "../model/components";
-import { suggestPrefix } from "../model/names";
+import { DEFAULT_RULES, faultOf } from "../model/components";
+import { suggestPrefix } from "../model/prefixes";
 import type { Profile } from "../model/profile";
 import { Popover, onSubmit } from "../ui/controls";
 import { Link, useView } from "../ui/view";
@@ -62,6 +62,15 @@ export function RuleEditor() {
     );
 }
 
+export function RuleFaults() {
+    const faulty = rulesOf(useView().params).filter(faultOf);
+    return faulty.map((rule) => (
+        <p class="banner">
+            The rule <code>{rule}</code> is left out: {faultOf(rule)}.
+        </p>
+    ));
+}
+
 export function PrefixEditor() {
     const prefixes = useView().params.getAll("strip");
     return (
@@ -71,8 +80,8 @@ export function PrefixEditor() {
             lines={prefixes}
         >
             <p>
-                Prefixes to take off paths, one a line, so that the files of different releases count as the
-                same: <code>/srv/releases/*/</code>
+                Folders to take off the front of paths, one a line, so that the files of different releases
+                count as the same: <code>/srv/releases/*/</code>
             </p>
         </ListEditor>
     );

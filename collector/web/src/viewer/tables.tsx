@@ -9,8 +9,9 @@ import { type Totals, totalsByComponent, totalsByFunction } from "../model/total
 import { Notice } from "../ui/controls";
 import { formatCount, formatPercent, signed } from "../ui/format";
 import { type Column, Meter, SortedTable } from "../ui/table";
-import { Link, useView } from "../ui/view";
+import { useView } from "../ui/view";
 import { componentColour } from "./colours";
+import { DetailsLink } from "./focus";
 import { type Subject, changeTone, relativeChange } from "./subject";
 
 /** A time with its share of the profile or, in a comparison, its change. */
@@ -32,18 +33,31 @@ export function Amount({ tally, subject: { stacks, format } }: { tally: Tally; s
     );
 }
 
-export function FunctionLink({ func, isShort = false }: { func: Func; isShort?: boolean }) {
-    const prefix =
-        !isShort && func.name.endsWith(func.shortName) ? func.name.slice(0, -func.shortName.length) : "";
+interface FunctionProps {
+    func: Func;
+    isShort?: boolean;
+}
+
+/** In two parts, for the inside of a .function. */
+export function FunctionName({ func, isShort = false }: FunctionProps) {
+    const prefix = isShort ? "" : (/^.*[/\\](?=.)/s.exec(func.name)?.[0] ?? "");
     return (
-        <Link class="function mono plain" to={{ function: func.name }} title={func.name}>
+        <>
             <span class="muted ellipsis">{prefix}</span>
             <span class="ellipsis">{isShort ? func.shortName : func.name.slice(prefix.length)}</span>
-        </Link>
+        </>
     );
 }
 
-function amountColumns<Row extends Totals<unknown>>(subject: Subject): Column<Row>[] {
+export function FunctionLink(props: FunctionProps) {
+    return (
+        <DetailsLink class="function mono plain" name={props.func.name} title={props.func.name}>
+            <FunctionName {...props} />
+        </DetailsLink>
+    );
+}
+
+function amountColumns<Row extends Totals<unknown>>(subject: Subject, hasWaited: boolean): Column<Row>[] {
     const { stacks, format, nRequests } = subject;
     const number = (
         title: string,
@@ -57,7 +71,7 @@ function amountColumns<Row extends Totals<unknown>>(subject: Subject): Column<Ro
         class: "number",
         cell: (row) => (value(row) > 0 ? show(value(row)) : <span class="muted">–</span>),
     });
-    const amount = (part: "own" | "total", title: string, hint: string): Column<Row> => ({
+    const amount = (part: "own" | "total" | "waited", title: string, hint: string): Column<Row> => ({
         title: stacks.isComparison ? `${title} change` : title,
         hint,
         sort: part,
@@ -70,6 +84,10 @@ function amountColumns<Row extends Totals<unknown>>(subject: Subject): Column<Ro
         amount("own", "Own", "Time spent here, running or waiting, and not in what it called"),
         amount("total", "Total", "Time spent here and in everything that it called"),
     ];
+    if (hasWaited)
+        columns.push(
+            amount("waited", "Waited", "The part of its own time that was spent blocked or runnable"),
+        );
     if (stacks.isComparison) {
         columns.push(number("Total before", "before", (row) => row.total.baseNs));
         columns.push(number("Total after", "after", (row) => row.total.ns));
@@ -109,15 +127,17 @@ function TotalsTable<Of>({ noun, subject, rows, nameOf, cell, selected }: Totals
         title: noun,
         sort: "name",
         value: (row) => nameOf(row.of).toLowerCase(),
+        class: "name",
         cell: (row) => cell(row.of),
     };
+    const hasWaited = rows.some((row) => row.waited.size > 0);
 
     if (matching.length === 0) return <Notice title={`No ${noun.toLowerCase()} matches “${search}”`} />;
     return (
         <div class="scroller">
             <SortedTable
                 label={`${noun}s`}
-                columns={[name, ...amountColumns<Totals<Of>>(subject)]}
+                columns={[name, ...amountColumns<Totals<Of>>(subject, hasWaited)]}
                 rows={matching}
                 defaultSort="own"
                 isSelected={(row) => nameOf(row.of) === selected}

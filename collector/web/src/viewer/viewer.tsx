@@ -2,7 +2,7 @@
 // The viewer that the collector's pages and the .html format share.
 
 import type { ComponentChildren } from "preact";
-import { useEffect, useMemo } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import { componentsOf } from "../model/components";
 import { searchMatcher } from "../model/names";
 import type { Clock } from "../model/profile";
@@ -13,7 +13,8 @@ import { formatPercent } from "../ui/format";
 import { useView } from "../ui/view";
 import { Details } from "./details";
 import { FlameGraph } from "./flame-graph";
-import { PrefixEditor, PrefixSuggestion, RuleEditor, rulesOf } from "./settings";
+import { focusOn, isTyping, useDetailsFocus } from "./focus";
+import { PrefixEditor, PrefixSuggestion, RuleEditor, RuleFaults, rulesOf } from "./settings";
 import { type Subject, weightFormat } from "./subject";
 import { ComponentTable, FunctionTable } from "./tables";
 
@@ -63,10 +64,9 @@ function useMatches(stacks: Stacks, search: string): { isMatch: boolean[]; summa
 }
 
 function focusSearchOnSlash(event: KeyboardEvent) {
-    const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
-    if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+    if (event.key !== "/" || isTyping(event) || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    document.getElementById(SEARCH_ID)?.focus();
+    focusOn(SEARCH_ID);
 }
 
 export function Viewer(props: Props) {
@@ -82,6 +82,9 @@ export function Viewer(props: Props) {
     const tab = view.choice("tab", Object.keys(tabs));
     const direction = view.choice("direction", ["standard", "reversed"]);
     const root = view.choice("root", ["bottom", "top"]);
+    const body = useRef<HTMLDivElement>(null);
+    const detailed = tab === "timeline" ? "" : view.get("function");
+    const onDetailsFocus = useDetailsFocus(detailed, body);
 
     useEffect(() => {
         addEventListener("keydown", focusSearchOnSlash);
@@ -98,9 +101,10 @@ export function Viewer(props: Props) {
                         param="search"
                         aria-label="Search"
                         placeholder="Search  ( / )"
+                        title='Part of a name, a "whole name" or a /regular expression/'
                     />
                 )}
-                <span class="grow muted ellipsis" role="status">
+                <span class="grow muted matches" role="status">
                     {(tab === "flame" || tab === "functions") && matches?.summary}
                 </span>
                 {tab === "flame" && (
@@ -127,7 +131,8 @@ export function Viewer(props: Props) {
             {props.baseline && !view.params.has("strip") && (
                 <PrefixSuggestion current={props.current.profile} baseline={props.baseline.profile} />
             )}
-            <div class="viewer-body">
+            {tab === "components" && <RuleFaults />}
+            <div class="viewer-body" ref={body}>
                 {tab === "flame" && (
                     <FlameGraph
                         subject={subject}
@@ -139,9 +144,7 @@ export function Viewer(props: Props) {
                 {tab === "functions" && <FunctionTable subject={subject} />}
                 {tab === "components" && <ComponentTable subject={subject} />}
                 {tab === "timeline" && props.timeline}
-                {tab !== "timeline" && view.get("function") && (
-                    <Details subject={subject} name={view.get("function")} />
-                )}
+                {detailed && <Details subject={subject} name={detailed} onFocusIn={onDetailsFocus} />}
             </div>
         </section>
     );
