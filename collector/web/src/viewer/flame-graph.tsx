@@ -111,7 +111,6 @@ export function FlameGraph({ subject, isReversed, isRootAtTop, isMatch }: Props)
                 )}
                 {!found && <span class="warning">The zoomed frame is not in this profile.</span>}
                 {drawing?.isCutShort && <span class="warning">Zoom in to see deeper frames.</span>}
-                <span class="grow" />
                 <span class="keys-help">{KEYS_HELP}</span>
                 <span class="legend">
                     {legendOf(subject).map(([name, colour]) => (
