@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "base/macro.h"
 #include "base/text.h"
 
 static const struct component_rule default_rule = {"*", "*\\"};
@@ -78,9 +77,8 @@ static void fill_name(const char *name, const struct capture *captures, char ret
     for (; *name; name++) {
         struct capture piece = *name == '*' ? *captures++ : (struct capture){name, 1};
 
-        piece.size = MIN(piece.size, COMPONENT_BYTES - 1 - size);
-        memcpy(ret + size, piece.start, piece.size);
-        size += piece.size;
+        for (size_t i = 0; i < piece.size && size < COMPONENT_BYTES - 1; i++)
+            ret[size++] = piece.start[i];
     }
 
     /* Cut between characters. */
