@@ -296,11 +296,7 @@ function RequestProfile({ selection, chosen }: { selection: Selection; chosen: E
                             Full window
                         </a>
                     )}
-                    <DownloadMenu
-                        selections={{ Profile: selection }}
-                        clock={clock}
-                        timelineQuery={timelineQuery}
-                    />
+                    <DownloadMenu current={loaded} timelineQuery={timelineQuery} />
                 </Viewer>
             )}
         </Await>

@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import { IS_SHARED, queryOf, useApi, useSession } from "../api/client";
 import { Await } from "../api/loading";
 import type { RequestList, RequestRecord } from "../api/types";
-import { NoData } from "../selection/profile";
+import { NoData } from "../selection/empty";
 import { Selection, clockOf } from "../selection/selection";
 import { Selector } from "../selection/selector";
 import { Choice, ParamInput } from "../ui/controls";
