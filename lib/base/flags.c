@@ -6,7 +6,9 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #define MAX_FLAGS 48
 #define FIRST_LONG_CODE 256
@@ -43,7 +45,26 @@ static int code_of(const struct usage *usage, size_t index) {
     return usage->flags[index].letter ? usage->flags[index].letter : FIRST_LONG_CODE + (int)index;
 }
 
-static int apply(const struct usage *usage, int code, char **argv, void *settings) {
+struct history {
+    const char *values[MAX_FLAGS]; /* the last of each flag */
+    bool is_rereading;
+};
+
+static int check_repeat(const struct usage *usage, size_t index, struct history *history) {
+    const struct flag *flag = &usage->flags[index];
+    const char *earlier = TAKE_VALUE(history->values[index], optarg);
+
+    if (!flag->argument || !earlier || streq(earlier, optarg) || flag->repeat == FLAG_ADDS)
+        return 0;
+    if (flag->repeat == FLAG_ONCE)
+        return log_error(-EINVAL, "--%s takes one %s, but got '%s' and '%s'; leave one of them out",
+                         flag->name, flag->argument, earlier, optarg);
+    if (!history->is_rereading)
+        log_warning("--%s is given more than once: '%s' replaces '%s'", flag->name, optarg, earlier);
+    return 0;
+}
+
+static int apply(const struct usage *usage, int code, char **argv, void *settings, struct history *history) {
     for (size_t i = 0; i < usage->n_flags; i++) {
         const struct flag *flag = &usage->flags[i];
         struct error error = {0};
@@ -55,7 +76,7 @@ static int apply(const struct usage *usage, int code, char **argv, void *setting
         if (r < 0)
             return log_error(-EINVAL, "--%s '%s': %s", flag->name, optarg ? optarg : "",
                              error_message(&error, r));
-        return 0;
+        return check_repeat(usage, i, history);
     }
 
     if (code == ':')
@@ -69,6 +90,9 @@ int flags_parse(const struct usage *usage, int argc, char **argv, void *settings
     struct option options[MAX_FLAGS + 3] = {{"help", no_argument, NULL, 'h'},
                                             {"verbose", no_argument, NULL, VERBOSE_CODE}};
     char letters[2 * MAX_FLAGS + 4] = "+:h", *end = letters + 3;
+    static char *
+        *last_argv; /* a daemon reads its command line before its file, after it, and on each reload */
+    struct history history = {.is_rereading = TAKE_VALUE(last_argv, argv) == argv};
     int code;
 
     assert(usage->n_flags <= MAX_FLAGS);
@@ -83,7 +107,7 @@ int flags_parse(const struct usage *usage, int argc, char **argv, void *settings
             *end++ = ':';
     }
 
-    optind = 0; /* start afresh: a reload parses the same command line again */
+    optind = 0; /* start afresh */
     while ((code = getopt_long(argc, argv, letters + !usage->stop_at_operand, options, NULL)) != -1) {
         if (code == 'h') {
             print_help(usage);
@@ -91,7 +115,7 @@ int flags_parse(const struct usage *usage, int argc, char **argv, void *settings
         }
         if (code == VERBOSE_CODE)
             log_set_level(LOG_LEVEL_DEBUG);
-        else if (apply(usage, code, argv, settings) < 0)
+        else if (apply(usage, code, argv, settings, &history) < 0)
             return -EINVAL;
     }
     return optind;
