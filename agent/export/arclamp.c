@@ -6,9 +6,12 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "export/destination.h"
 #include "export/excimer.h"
+
+#define NOT_REDIS "the answer is not Redis's; check address, which cannot be a TLS port"
 
 DEFINE_CLEANUP(redisContext *, redisFree)
 DEFINE_CLEANUP(redisReply *, freeReplyObject)
@@ -65,15 +68,21 @@ static int check(const struct destination_options *options, struct error *error)
     return 0;
 }
 
+/* Returns 1 if a subscriber got the message. */
 static int run_command(struct publisher *publisher, int argc, const char **argv) {
     CLEANUP(freeReplyObjectp) redisReply *reply = redisCommandArgv(publisher->redis, argc, argv, NULL);
     struct error *error = &publisher->delivery->error;
+    bool is_auth = streq(argv[0], "AUTH");
 
+    if (!reply && publisher->redis->err == REDIS_ERR_PROTOCOL)
+        return error_set(error, -EPROTO, NOT_REDIS);
     if (!reply)
         return error_set(error, -EIO, "%s", errno == EAGAIN ? "timed out" : publisher->redis->errstr);
+    if (reply->type == (is_auth ? REDIS_REPLY_STATUS : REDIS_REPLY_INTEGER))
+        return !is_auth && reply->integer > 0;
     if (reply->type != REDIS_REPLY_ERROR)
-        return 0;
-    if (streq(argv[0], "AUTH")) /* the answer may quote the password */
+        return error_set(error, -EPROTO, NOT_REDIS);
+    if (is_auth) /* the answer may quote the password */
         return error_set(error, -EACCES, "Redis refused the username or password");
     return error_set(error, -EIO, "%s", reply->str);
 }
@@ -99,6 +108,16 @@ static int connect_to_redis(struct publisher *publisher) {
     return 0;
 }
 
+/* It is no failure: a replica or another node of a cluster may have the subscriber. */
+static void warn_of_no_subscriber(const struct publisher *publisher) {
+    static _Thread_local uint64_t next_warning_ns; /* each destination has a thread */
+
+    if (log_is_due(&next_warning_ns))
+        log_warning(
+            "%s: nobody at %s subscribes to %s, and Redis keeps nothing; start Arc Lamp, or leave that channel empty",
+            publisher->options->name, publisher->options->location, publisher->channel);
+}
+
 static int publish(void *context, const char *line) {
     struct publisher *publisher = context;
     struct delivery *delivery = publisher->delivery;
@@ -112,9 +131,12 @@ static int publish(void *context, const char *line) {
     r = publisher->redis ? 0 : connect_to_redis(publisher);
     if (r >= 0)
         r = run_command(publisher, 3, (const char *[]){"PUBLISH", publisher->channel, line});
-    if (r >= 0)
-        delivery->n_parts_done++;
-    return r;
+    if (r < 0)
+        return r;
+    if (r == 0)
+        warn_of_no_subscriber(publisher);
+    delivery->n_parts_done++;
+    return 0;
 }
 
 static enum outcome deliver(const struct destination_options *options, void **state,

@@ -16,14 +16,40 @@ static const struct config_key keys[] = {
 static void set_defaults(struct destination_options *options) {
     options->location = DEFAULT_COLLECTOR_URL;
     options->detail = WINDOW_ALL;
+    options->hears_of_losses = true;
 }
+
+static enum outcome outcome_of_error(long status) {
+    switch (status) {
+    case 400:
+    case 422:
+        return OUTCOME_REFUSED;
+    case 413:
+        return OUTCOME_TOO_LARGE;
+    case 500:
+        return OUTCOME_FAULT;
+    default:
+        /* Overload and outages pass, and so does a wrong URL or secret, once someone mends it. */
+        return OUTCOME_UNAVAILABLE;
+    }
+}
+
+static bool judge(const struct http_answer *answer, struct http_verdict *ret) {
+    if (answer->status == 200) {
+        *ret = (struct http_verdict){OUTCOME_DELIVERED};
+        return json_is_boolean(json_object_get(answer->json, "duplicate"));
+    }
+    *ret = (struct http_verdict){outcome_of_error(answer->status), answer->text};
+    return answer->status >= 400 && answer->has_error_header;
+}
+
+static const struct http_protocol protocol = {"a Flashlamp collector", "/api/v1/upload", judge};
 
 static enum outcome deliver(const struct destination_options *options, void **state,
                             struct delivery *delivery) {
     char signature[SIGNATURE_BYTES], header[sizeof(SIGNATURE_HEADER ": ") + SIGNATURE_BYTES];
     const char *headers[] = {"Content-Type: " ENVELOPE_MEDIA_TYPE, NULL, NULL};
-    struct http_request request = {"/api/v1/upload", headers, delivery->envelope.data,
-                                   delivery->envelope.size};
+    struct http_request request = {&protocol, headers, delivery->envelope.data, delivery->envelope.size};
 
     if (options->collector.secret.text[0]) {
         int r = signature_make(options->collector.secret.text, request.body, request.size, signature);

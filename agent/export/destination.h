@@ -15,6 +15,7 @@
 enum outcome {
     OUTCOME_DELIVERED,
     OUTCOME_UNAVAILABLE, /* no fault of this window: wait, and send it again */
+    OUTCOME_HELD,        /* something on the way turned it back: keep it, and let the others pass */
     OUTCOME_FAULT,       /* the server broke, and this window may be why */
     OUTCOME_TOO_LARGE,   /* it might pass with less detail */
     OUTCOME_REFUSED,     /* it never will */
@@ -30,6 +31,7 @@ struct delivery {
 
     /* A kind that sends a window in parts always makes the same ones, and skips those that are done. */
     uint32_t n_parts_done;
+    struct error refused_part; /* why one of them will never be taken, though the others may */
 
     uint64_t retry_after_ns; /* if the server named a time */
     struct error error;
@@ -55,6 +57,7 @@ struct destination_options {
     uint64_t max_spool_bytes;
     uint64_t max_age_ns; /* 0: no window is too old */
     uint64_t timeout_ns;
+    bool hears_of_losses; /* it is told which windows were dropped */
 
     const char *location; /* a URL, address or path, which never holds a secret */
     const char *username;

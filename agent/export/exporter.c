@@ -2,6 +2,7 @@
 #include "export/exporter.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -12,7 +13,9 @@
 #define EXIT_GRACE_NS (3 * NS_PER_SEC)
 
 struct exporter {
+    const char *state_dir; /* NULL if there is no spool */
     int spool_fd;
+    uint64_t next_spool_warning_ns;
     const struct destination_list *list;
     struct sender *prepared[MAX_DESTINATIONS]; /* by position in the next list; NULL where one is in use */
 
@@ -30,9 +33,36 @@ int exporter_new(const char *state_dir, struct exporter **ret, struct error *err
     exporter = malloc(sizeof(*exporter));
     if (!exporter)
         return -ENOMEM;
-    *exporter = (struct exporter){.spool_fd = TAKE_FD(spool_fd), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *exporter = (struct exporter){
+        .state_dir = state_dir, .spool_fd = TAKE_FD(spool_fd), .lock = PTHREAD_MUTEX_INITIALIZER};
     *ret = exporter;
     return 0;
+}
+
+static void replace_spool(struct exporter *exporter) {
+    struct error error = {0};
+    int r = file_make_parents(exporter->state_dir);
+
+    if (r >= 0)
+        r = spool_open(exporter->state_dir, &error);
+    if (r >= 0) {
+        closep(&exporter->spool_fd);
+        exporter->spool_fd = r;
+    } else if (log_is_due(&exporter->next_spool_warning_ns)) {
+        log_warning(
+            "the spool in %s was deleted or moved, and cannot be made again: %s; mend that, or restart the agent",
+            exporter->state_dir, error_message(&error, r));
+    }
+}
+
+/* Someone who is short of disk may delete any of its folders. */
+static void mend_spool(struct exporter *exporter) {
+    if (!exporter->state_dir)
+        return;
+    if (!spool_is_in_place(exporter->spool_fd, exporter->state_dir))
+        replace_spool(exporter);
+    for (size_t i = 0; i < exporter->n_senders; i++)
+        sender_mend_spool(exporter->senders[i], exporter->spool_fd);
 }
 
 static void free_senders(struct sender *senders[MAX_DESTINATIONS]) {
@@ -52,6 +82,7 @@ static void stop_senders(struct exporter *exporter, bool drain, uint64_t grace_n
 
 void exporter_free(struct exporter *exporter) {
     stop_senders(exporter, true, EXIT_GRACE_NS);
+    mend_spool(exporter);
     free_senders(exporter->senders);
     free_senders(exporter->prepared);
     closep(&exporter->spool_fd);
@@ -67,6 +98,7 @@ static struct sender **find_sender(struct exporter *exporter, const char *name) 
 
 int exporter_prepare(struct exporter *exporter, const struct destination_list *list, struct error *error) {
     free_senders(exporter->prepared);
+    mend_spool(exporter);
 
     for (size_t i = 0; i < list->size; i++) {
         const struct destination_options *options = list->items[i];
@@ -117,6 +149,8 @@ static int encode(const struct window *window, enum window_detail detail, struct
 }
 
 void exporter_submit(struct exporter *exporter, const struct window *window) {
+    mend_spool(exporter);
+
     for (enum window_detail detail = WINDOW_ALL; detail <= WINDOW_AGGREGATES; detail++) {
         CLEANUP(buffer_done) struct buffer envelope = {0};
 

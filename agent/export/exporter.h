@@ -7,7 +7,7 @@
 
 struct exporter;
 
-/* With no destinations yet. `state_dir` may be NULL. */
+/* With no destinations yet. `state_dir` is borrowed, and may be NULL. */
 int exporter_new(const char *state_dir, struct exporter **ret, struct error *error);
 
 /* Gives the destinations a last, short chance to take what is waiting. */

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hex.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "export/destination.h"
 #include "profile/pprof.h"
@@ -131,12 +132,28 @@ static int save(struct inventory *inventory, int dir_fd, const struct delivery *
     return r < 0 ? r : remember(inventory, name, pprof.size);
 }
 
+/* At first a missing parent is more likely a slip in the path. Once the path has served, it is made whole. */
+static int make_folder(const struct destination_options *options, void **state) {
+    int r = *state && access(options->location, F_OK) < 0 ? file_make_parents(options->location) : 0;
+
+    if (r < 0)
+        return r;
+    if (mkdir(options->location, 0750) < 0)
+        return errno == EEXIST ? 0 : -errno;
+    if (*state) {
+        log_warning("%s: %s was deleted or moved, and has been made again", options->name, options->location);
+        free_inventory(TAKE_PTR(*state));
+    }
+    return 0;
+}
+
 static int save_window(const struct destination_options *options, void **state, struct delivery *delivery) {
     AUTO_CLOSEDIR DIR *dir = NULL;
     int r;
 
-    if (mkdir(options->location, 0750) < 0 && errno != EEXIST)
-        return -errno;
+    r = make_folder(options, state);
+    if (r < 0)
+        return r;
     dir = opendir(options->location);
     if (!dir)
         return -errno;
@@ -157,7 +174,10 @@ static enum outcome deliver(const struct destination_options *options, void **st
                             struct delivery *delivery) {
     int r = save_window(options, state, delivery);
 
-    return r < 0 ? delivery_fail(delivery, OUTCOME_UNAVAILABLE, "%s", strerror(-r)) : OUTCOME_DELIVERED;
+    if (r < 0)
+        return delivery_fail(delivery, OUTCOME_UNAVAILABLE, "%s%s", strerror(-r),
+                             r == -ENOENT ? "; make the folder above it, or mend path" : "");
+    return OUTCOME_DELIVERED;
 }
 
 const struct destination_kind folder_kind = {

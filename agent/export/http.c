@@ -4,17 +4,21 @@
 #include <curl/curl.h>
 
 #include "base/clock.h"
+#include "base/defaults.h"
 #include "base/text.h"
 
 #define MAX_CONNECT_NS (10 * NS_PER_SEC)
 #define MAX_RETRY_AFTER_SECONDS 600
+#define MAX_ANSWER_BYTES (128 * KIB) /* Pyroscope's errors quote every label */
+#define MAX_REASON_BYTES 320
+#define TLS_ADVICE "if that port speaks TLS, start url with https://"
 
 struct http_client {
     CURLM *multi; /* only so that a transfer can be cancelled at once */
     CURL *easy;
     char failure[CURL_ERROR_SIZE];
-    char answer[240]; /* the start of the body, which says why a server refuses */
-    size_t answer_size;
+    struct buffer body; /* its start */
+    bool has_all_headers;
 };
 
 DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
@@ -72,6 +76,7 @@ void http_free_state(void *state) {
 
     curl_easy_cleanup(client->easy);
     curl_multi_cleanup(client->multi);
+    buffer_done(&client->body);
     free(client);
 }
 
@@ -79,10 +84,19 @@ DEFINE_CLEANUP(struct http_client *, http_free_state)
 
 static size_t keep_answer(const char *data, size_t one, size_t size, void *context) {
     struct http_client *client = context;
-    size_t kept = MIN(size, sizeof(client->answer) - 1 - client->answer_size);
 
-    memcpy(client->answer + client->answer_size, data, kept);
-    client->answer_size += kept;
+    buffer_add(&client->body, data, MIN(size, MAX_ANSWER_BYTES - client->body.size));
+    return size;
+}
+
+/* libcurl takes a connection that closes among the headers for an answer with no body. */
+static size_t note_header(const char *line, size_t one, size_t size, void *context) {
+    struct http_client *client = context;
+
+    if (size >= strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0)
+        client->has_all_headers = false;
+    else if (size > 0 && (line[0] == '\r' || line[0] == '\n'))
+        client->has_all_headers = true;
     return size;
 }
 
@@ -116,7 +130,8 @@ static struct http_client *client_new(const struct destination_options *options)
         SET(QUICK_EXIT, 1L) || SET(NOSIGNAL, 1L) || SET(USERAGENT, "flashlamp/" FLASHLAMP_VERSION) ||
         SET(TIMEOUT_MS, (long)(options->timeout_ns / NS_PER_MS)) ||
         SET(CONNECTTIMEOUT_MS, (long)(MIN(options->timeout_ns, MAX_CONNECT_NS) / NS_PER_MS)) ||
-        SET(ERRORBUFFER, client->failure) || SET(WRITEFUNCTION, keep_answer) || SET(WRITEDATA, client))
+        SET(ERRORBUFFER, client->failure) || SET(WRITEFUNCTION, keep_answer) || SET(WRITEDATA, client) ||
+        SET(HEADERFUNCTION, note_header) || SET(HEADERDATA, client))
         return NULL;
     return TAKE_PTR(client);
 }
@@ -154,12 +169,13 @@ static CURLcode transfer(struct http_client *client, const char *base, const str
     CURLcode code;
 
     client->failure[0] = '\0';
-    client->answer_size = 0;
+    client->has_all_headers = false;
+    buffer_done(&client->body);
     for (const char *const *header = request->headers; *header; header++)
         if (!add_header(&headers, *header))
             return CURLE_OUT_OF_MEMORY;
 
-    if (!add_header(&headers, "Expect:") || url_add_route(&url, base, request->route) < 0 ||
+    if (!add_header(&headers, "Expect:") || url_add_route(&url, base, request->protocol->route) < 0 ||
         SET(URL, url.data) || SET(HTTPHEADER, headers) || SET(POSTFIELDS, request->body) ||
         SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->size) ||
         curl_multi_add_handle(client->multi, client->easy) != CURLM_OK)
@@ -169,40 +185,90 @@ static CURLcode transfer(struct http_client *client, const char *base, const str
     return code;
 }
 
-static enum outcome outcome_of(long status) {
-    switch (status) {
-    case 400:
-    case 422:
-        return OUTCOME_REFUSED;
-    case 413:
-        return OUTCOME_TOO_LARGE;
-    case 500:
-        return OUTCOME_FAULT;
-    default:
-        /* Overload and outages pass, and so does a wrong URL or secret, once someone mends it. */
-        return status >= 200 && status < 300 ? OUTCOME_DELIVERED : OUTCOME_UNAVAILABLE;
-    }
+static bool is_plain(const struct destination_options *options) {
+    return strncasecmp(options->location, "http:", strlen("http:")) == 0;
+}
+
+static enum outcome fail_unanswered(const struct http_client *client,
+                                    const struct destination_options *options, CURLcode code,
+                                    struct delivery *delivery) {
+    const char *cause = client->failure[0] ? client->failure : curl_easy_strerror(code);
+    bool may_be_tls =
+        code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_UNSUPPORTED_PROTOCOL;
+
+    if (code == CURLE_OK)
+        return delivery_fail(delivery, OUTCOME_UNAVAILABLE,
+                             "the answer broke off in its headers; check url, and any proxy on the way");
+    return delivery_fail(delivery, OUTCOME_UNAVAILABLE, "%s%s", cause,
+                         may_be_tls && is_plain(options) ? "; " TLS_ADVICE : "");
+}
+
+static const char *advice_for_stranger(const struct destination_options *options, long status) {
+    if (status < 300)
+        return "check url, and let the agent past any sign-in page";
+    if (status < 400)
+        return "redirects are not followed, so set url to the final address, and let the agent past any sign-in page";
+    if (status == 400 && is_plain(options))
+        return TLS_ADVICE;
+    if (status == 401 || status == 403 || status == 407)
+        return "check the credentials for this destination, and the proxy's rules";
+    if (status == 413)
+        return "raise the proxy's limit on bodies, such as nginx's client_max_body_size";
+    if (status == 429 || status >= 500)
+        return "check the proxy, and that the server behind it is running";
+    return "check url, and any proxy on the way";
+}
+
+/* A proxy may object to one window alone, which must not then stand in the way of the rest. */
+static enum outcome fail_by_stranger(const struct destination_options *options,
+                                     const struct http_protocol *protocol, long status,
+                                     struct delivery *delivery) {
+    return delivery_fail(
+        delivery, status == 400 || status == 413 || status == 422 ? OUTCOME_HELD : OUTCOME_UNAVAILABLE,
+        "HTTP %ld, but not from %s; %s", status, protocol->server, advice_for_stranger(options, status));
 }
 
 static bool quotes_secret(const char *answer, const struct secret *secret) {
     return secret->text[0] && memmem(answer, strlen(answer), secret->text, strnlen(secret->text, 8));
 }
 
-/* The first line of the body, unless it could bring credentials into the log. */
-static const char *reason_of(struct http_client *client, const struct destination_options *options,
-                             long status) {
-    char *answer = client->answer;
+/* Gives the first line of the server's reason, unless that could bring credentials into the log. */
+static enum outcome fail_by_server(const struct destination_options *options, long status,
+                                   struct http_verdict verdict, struct delivery *delivery) {
+    const char *reason = verdict.reason;
 
-    answer[client->answer_size] = '\0';
-    answer[strcspn(answer, "\r\n")] = '\0';
-    if (status == 401 || status == 403)
-        return "check the secret and credentials for this destination";
-    if (status >= 300 && status < 400)
-        return "redirects are not followed; set url to the final address";
-    if (!*answer || *answer == '<' || strstr(answer, "Basic ") || quotes_secret(answer, &options->password) ||
-        quotes_secret(answer, &options->http.bearer_token))
-        return status == 404 ? "check the url" : "no reason given";
-    return answer;
+    if (status == 401)
+        reason = "check the secret and credentials for this destination";
+    else if (!reason || !*reason || strstr(reason, "Basic ") || quotes_secret(reason, &options->password) ||
+             quotes_secret(reason, &options->http.bearer_token))
+        reason = "no reason given";
+    return delivery_fail(delivery, verdict.outcome, "HTTP %ld: %.*s%s", status,
+                         (int)MIN(strcspn(reason, "\r\n"), MAX_REASON_BYTES), reason,
+                         status == 404 || status == 405 ? "; check the path in url" : "");
+}
+
+static enum outcome read_answer(struct http_client *client, const struct destination_options *options,
+                                const struct http_protocol *protocol, long status,
+                                struct delivery *delivery) {
+    const char *text = client->body.data ? client->body.data : "", *type = NULL;
+    json_auto_t *json = json_loadb(text, client->body.size, 0, NULL);
+    struct curl_header *header;
+    struct http_verdict verdict;
+    struct http_answer answer;
+
+    curl_easy_getinfo(client->easy, CURLINFO_CONTENT_TYPE, &type);
+    answer = (struct http_answer){
+        .status = status,
+        .content_type = type ? type : "",
+        .has_error_header =
+            curl_easy_header(client->easy, COLLECTOR_ERROR_HEADER, 0, CURLH_HEADER, -1, &header) == CURLHE_OK,
+        .text = text,
+        .json = json,
+    };
+    if (!protocol->judge(&answer, &verdict))
+        return fail_by_stranger(options, protocol, status, delivery);
+    return verdict.outcome == OUTCOME_DELIVERED ? OUTCOME_DELIVERED
+                                                : fail_by_server(options, status, verdict, delivery);
 }
 
 enum outcome http_post(const struct destination_options *options, void **state,
@@ -217,18 +283,16 @@ enum outcome http_post(const struct destination_options *options, void **state,
     *state = client;
 
     code = transfer(client, options->location, request, delivery->cancel_fd);
+    if (client->body.error < 0)
+        return delivery_fail_errno(delivery, client->body.error);
     curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
 
     /* A server may answer 413 and hang up while the body is still on its way. */
-    if (code != CURLE_OK && !(code == CURLE_SEND_ERROR && status == 413))
-        return delivery_fail(delivery, OUTCOME_UNAVAILABLE, "%s",
-                             client->failure[0] ? client->failure : curl_easy_strerror(code));
-    if (outcome_of(status) == OUTCOME_DELIVERED)
-        return OUTCOME_DELIVERED;
+    if ((code != CURLE_OK && !(code == CURLE_SEND_ERROR && status == 413)) || !client->has_all_headers)
+        return fail_unanswered(client, options, code, delivery);
 
     curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after_seconds);
     if (retry_after_seconds > 0)
         delivery->retry_after_ns = (uint64_t)MIN(retry_after_seconds, MAX_RETRY_AFTER_SECONDS) * NS_PER_SEC;
-    return delivery_fail(delivery, outcome_of(status), "HTTP %ld: %s", status,
-                         reason_of(client, options, status));
+    return read_answer(client, options, request->protocol, status, delivery);
 }

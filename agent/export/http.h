@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* What the kinds that speak HTTP share: their keys, a lasting connection, and what a status means. */
+/* What the kinds that speak HTTP share: their keys, a lasting connection, and telling the server's own
+ * answer from that of a proxy, a sign-in page or another service. */
+
+#include <jansson.h>
 
 #include "export/destination.h"
 
@@ -24,8 +27,29 @@ int url_add_route(struct buffer *url, const char *base, const char *route);
     {"proxy", config_url, DESTINATION_FIELD(http.proxy)}
 /* clang-format on */
 
+struct http_answer {
+    long status;
+    const char *content_type; /* "" if it has none */
+    bool has_error_header;    /* COLLECTOR_ERROR_HEADER */
+    const char *text;         /* the start of the body */
+    const json_t *json;       /* NULL unless the body is JSON */
+};
+
+struct http_verdict {
+    enum outcome outcome;
+    const char *reason; /* in the server's words, from the answer; may be NULL */
+};
+
+struct http_protocol {
+    const char *server; /* for messages: "Pyroscope" */
+    const char *route;  /* below the destination's URL: "/api/v1/upload" */
+
+    /* False unless the server itself gave this answer. No other acknowledges or refuses a window. */
+    bool (*judge)(const struct http_answer *answer, struct http_verdict *ret);
+};
+
 struct http_request {
-    const char *route;          /* below the destination's URL: "/api/v1/upload" */
+    const struct http_protocol *protocol;
     const char *const *headers; /* "Name: value", ending with NULL */
     const void *body;
     size_t size;

@@ -19,6 +19,7 @@
 #include "pyroscope.pb-c.h"
 
 #define MAX_SAMPLES_PER_PUSH 16000
+#define MAX_STACK_DEPTH 1000
 #define MAX_TENANT_BYTES 150
 #define SPAN_ID_BYTES 8
 
@@ -30,7 +31,6 @@ struct push {
     void **state;
     struct delivery *delivery;
     uint32_t n_parts; /* made so far, sent or skipped */
-    bool was_refused;
 
     const char *service;
     enum profile_clock clock;
@@ -106,6 +106,23 @@ static int translate_labels(const struct push *push, struct profile *to, const s
     return r < 0 ? r : profile_intern_labels(to, translated, n);
 }
 
+/* Past its limit the server keeps the root end, and so gives the leaf's time to a function far above it. */
+static int keep_leaf_end(struct profile *profile, uint32_t stack) {
+    struct frame kept[MAX_STACK_DEPTH];
+    size_t depth;
+    int root;
+
+    profile_stack(profile, stack, &depth);
+    if (depth <= MAX_STACK_DEPTH)
+        return (int)stack;
+    root = profile_intern_function(profile, FRAME_TRUNCATED, "", 0);
+    if (root < 0)
+        return root;
+    memcpy(kept, profile_stack(profile, stack, &depth), sizeof(kept));
+    kept[MAX_STACK_DEPTH - 1] = (struct frame){(uint32_t)root};
+    return profile_intern_stack(profile, kept, MAX_STACK_DEPTH);
+}
+
 static int select_samples(const struct push *push, struct profile *to, const struct profile *from) {
     CLEANUP(profile_copier_freep) struct profile_copier *copier = NULL;
     CLEANUP(memo_done) struct memo label_sets = {0};
@@ -121,6 +138,8 @@ static int select_samples(const struct push *push, struct profile *to, const str
         if (labels < 0)
             labels = memo_set(&label_sets, sample->labels, translate_labels(push, to, from, sample->labels));
         r = labels < 0 ? labels : profile_copy_stack(copier, sample->stack);
+        if (r >= 0)
+            r = keep_leaf_end(to, (uint32_t)r);
         if (r >= 0)
             r = profile_add(to, &(struct sample){(uint32_t)r, (uint32_t)labels, 0, sample->weight});
     }
@@ -151,6 +170,53 @@ static int pack(const struct push *push, const struct buffer *pprof, struct buff
     return message_pack(&request.base, out);
 }
 
+/* The errors of the Connect protocol. The first row that fits counts. The server has one code for its rate
+ * limit, which passes in a moment, and for limits that would hold up every other part for as long as they
+ * last, so only the message tells those apart. */
+static const struct {
+    const char *code;
+    const char *in_message;
+    enum outcome outcome;
+} errors[] = {
+    {"resource_exhausted", "series limit exceeded", OUTCOME_REFUSED},
+    {"resource_exhausted", "next reset at", OUTCOME_REFUSED}, /* a quota */
+    {"resource_exhausted", "larger than configured max", OUTCOME_REFUSED},
+    {"resource_exhausted", "", OUTCOME_UNAVAILABLE},
+    {"invalid_argument", "", OUTCOME_REFUSED},
+    {"out_of_range", "", OUTCOME_REFUSED},
+    {"unknown", "", OUTCOME_FAULT},
+    {"internal", "", OUTCOME_FAULT},
+    {"data_loss", "", OUTCOME_FAULT},
+    {"aborted", "", OUTCOME_UNAVAILABLE},
+    {"already_exists", "", OUTCOME_UNAVAILABLE},
+    {"canceled", "", OUTCOME_UNAVAILABLE},
+    {"deadline_exceeded", "", OUTCOME_UNAVAILABLE},
+    {"failed_precondition", "", OUTCOME_UNAVAILABLE},
+    {"not_found", "", OUTCOME_UNAVAILABLE},
+    {"permission_denied", "", OUTCOME_UNAVAILABLE},
+    {"unauthenticated", "", OUTCOME_UNAVAILABLE},
+    {"unavailable", "", OUTCOME_UNAVAILABLE},
+    {"unimplemented", "", OUTCOME_UNAVAILABLE},
+};
+
+static bool judge(const struct http_answer *answer, struct http_verdict *ret) {
+    const char *code = json_string_value(json_object_get(answer->json, "code"));
+    const char *message = json_string_value(json_object_get(answer->json, "message"));
+
+    if (answer->status == 200) {
+        *ret = (struct http_verdict){OUTCOME_DELIVERED};
+        return skip_prefix(answer->content_type, "application/proto");
+    }
+    for (size_t i = 0; code && answer->status >= 400 && i < ARRAY_SIZE(errors); i++)
+        if (streq(code, errors[i].code) && strstr(message ? message : "", errors[i].in_message)) {
+            *ret = (struct http_verdict){errors[i].outcome, message};
+            return true;
+        }
+    return false;
+}
+
+static const struct http_protocol protocol = {"Pyroscope", "/push.v1.PusherService/Push", judge};
+
 static enum outcome send_part(struct push *push, const struct buffer *pprof) {
     const char *headers[] = {"Content-Type: application/proto", "Connect-Protocol-Version: 1", NULL, NULL};
     char tenant[sizeof("X-Scope-OrgID: ") + MAX_TENANT_BYTES];
@@ -169,11 +235,12 @@ static enum outcome send_part(struct push *push, const struct buffer *pprof) {
     }
 
     outcome = http_post(push->options, push->state,
-                        &(struct http_request){"/push.v1.PusherService/Push", headers, body.data, body.size},
-                        push->delivery);
-    if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_FAULT)
+                        &(struct http_request){&protocol, headers, body.data, body.size}, push->delivery);
+    if (outcome == OUTCOME_REFUSED) /* the other parts may still be welcome */
+        error_format(&push->delivery->refused_part, "service %.100s: %s", push->service,
+                     push->delivery->error.message);
+    else if (outcome != OUTCOME_DELIVERED)
         return outcome;
-    push->was_refused |= outcome != OUTCOME_DELIVERED; /* the other parts may still be welcome */
     push->delivery->n_parts_done++;
     return OUTCOME_DELIVERED;
 }
@@ -249,7 +316,7 @@ static enum outcome deliver(const struct destination_options *options, void **st
             if (outcome != OUTCOME_DELIVERED)
                 return outcome;
         }
-    return push.was_refused ? OUTCOME_REFUSED : OUTCOME_DELIVERED;
+    return OUTCOME_DELIVERED;
 }
 
 const struct destination_kind pyroscope_kind = {

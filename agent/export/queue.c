@@ -5,24 +5,23 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
-#include "export/spool.h"
-
-#define DISK_BLOCK_BYTES (4 * KIB)
+#include "export/shelf.h"
 
 /* A window that breaks the server this often, while others get through in between, is the cause. */
 #define MAX_STRIKES 3
 
-enum place {
-    PLACE_MEMORY,
-    PLACE_SPOOL,
-};
+/* Sampling waits for the queue, so when a whole spool expires at once, the rest go unread. */
+#define MAX_READ_ON_EXPIRY 64
 
 struct entry {
-    struct spool_name name;
-    char *data; /* NULL if it is in the spool */
-    size_t size;
+    struct parcel parcel;
+    uint64_t previous_unix_ns; /* when the one before it was queued; 0 if unknown */
+    bool is_notice;
     bool is_taken;
+    bool is_held;
+    bool has_lost_a_part;
     uint8_t n_strikes;
     uint32_t n_faults;
     uint64_t n_delivered_at_fault;
@@ -30,82 +29,73 @@ struct entry {
 
 struct queue {
     char name[DESTINATION_NAME_BYTES];
-    int folder_fd;
+    struct shelf shelf;
     uint64_t max_age_ns;
-    uint64_t max_bytes[2]; /* by enum place */
-    uint64_t used_bytes[2];
 
     struct entry *entries; /* oldest first */
     size_t n_entries;
     size_t capacity;
+    uint64_t last_queued_unix_ns;
+
+    /* A server that refuses everything would get notice after notice, so each waits for a delivery. */
+    struct notice notice;
+    bool notice_must_wait;
 
     struct queue_stats stats;
+    struct drop_log drop_log;
     uint64_t next_full_warning_ns;
-    uint64_t next_spool_warning_ns;
 };
 
-const char *drop_reason_name(enum drop_reason reason) {
-    static const char *const names[N_DROP_REASONS] = {"full", "expired", "refused", "damaged", "no_memory"};
-
-    return names[reason];
-}
-
-static enum place place_of(const struct entry *entry) {
-    return entry->data ? PLACE_MEMORY : PLACE_SPOOL;
-}
-
-static size_t footprint_bytes(const struct entry *entry) {
-    return entry->data ? entry->size : roundup(entry->size, DISK_BLOCK_BYTES);
-}
-
-/* Gives a named entry its content. */
-static int store(struct queue *queue, struct entry *entry, const struct buffer *envelope) {
-    bool has_spool = queue->folder_fd >= 0 && queue->max_bytes[PLACE_SPOOL] > 0;
-    int r = has_spool ? spool_write(queue->folder_fd, entry->name, envelope) : -ENOENT;
-
-    if (r < 0 && has_spool) {
-        queue->stats.n_spool_errors++;
-        if (log_is_due(&queue->next_spool_warning_ns))
-            log_warning("%s: cannot write to the spool: %s; queueing in memory", queue->name, strerror(-r));
-    }
-    entry->data = NULL;
-    entry->size = envelope->size;
-    if (r < 0) {
-        entry->data = malloc(envelope->size);
-        if (!entry->data)
-            return -ENOMEM;
-        memcpy(entry->data, envelope->data, envelope->size);
-    }
-    queue->used_bytes[place_of(entry)] += footprint_bytes(entry);
-    return 0;
-}
-
-static int load(const struct queue *queue, const struct entry *entry, struct buffer *out) {
-    return entry->data ? buffer_add(out, entry->data, entry->size)
-                       : spool_read(queue->folder_fd, entry->name, out);
-}
-
-static void discard_content(struct queue *queue, const struct entry *entry) {
-    queue->used_bytes[place_of(entry)] -= footprint_bytes(entry);
-    if (!entry->data)
-        spool_remove(queue->folder_fd, entry->name);
-    free(entry->data);
+static bool is_passing(int r) {
+    return r == -ENOMEM || r == -EMFILE || r == -ENFILE;
 }
 
 static void remove_entry(struct queue *queue, struct entry *entry) {
-    discard_content(queue, entry);
+    shelf_discard(&queue->shelf, &entry->parcel);
     queue->n_entries--;
     memmove(entry, entry + 1, (size_t)(queue->entries + queue->n_entries - entry) * sizeof(*entry));
 }
 
-static void drop(struct queue *queue, struct entry *entry, enum drop_reason reason) {
-    queue->stats.n_dropped[reason]++;
+/* `window` is the entry's content, or NULL. */
+static void count_drop(struct queue *queue, const struct entry *entry, const struct window *window,
+                       enum drop_reason reason) {
+    queue->stats.n_dropped[reason] += !entry->is_notice;
+    queue->drop_log.n_untold[reason] += !entry->is_notice;
+    if (window)
+        notice_add_window(&queue->notice, window);
+    else if (!entry->is_notice)
+        notice_add_unread(&queue->notice, entry->previous_unix_ns, entry->parcel.name.queued_unix_ns);
+    queue->notice_must_wait |= entry->is_notice || reason == DROP_REFUSED;
+}
+
+static void drop_unread(struct queue *queue, struct entry *entry, enum drop_reason reason) {
+    count_drop(queue, entry, NULL, reason);
     remove_entry(queue, entry);
+}
+
+/* Returns the true reason: a collector's windows are not decoded on their way, so damage first shows here. */
+static enum drop_reason drop(struct queue *queue, struct entry *entry, enum drop_reason reason) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    int r = shelf_decode(&queue->shelf, &entry->parcel, &window, NULL);
+
+    if (r < 0 && !is_passing(r))
+        reason = DROP_DAMAGED;
+    count_drop(queue, entry, window, reason);
+    remove_entry(queue, entry);
+    return reason;
+}
+
+/* Ends whatever may have dropped a window. */
+static void own_up(struct queue *queue) {
+    drop_log_tell(&queue->drop_log, queue->name, false);
+    if (shelf_has_spool(&queue->shelf))
+        notice_save(&queue->notice, queue->shelf.folder_fd);
 }
 
 /* The parts that remain of a half-sent window would no longer fit those that went. */
 static bool can_shed(const struct entry *entry) {
-    return !entry->is_taken && entry->name.detail < WINDOW_AGGREGATES && entry->name.n_parts_done == 0;
+    return !entry->is_taken && entry->parcel.name.detail < WINDOW_AGGREGATES &&
+           entry->parcel.name.n_parts_done == 0;
 }
 
 /* Takes one level of detail off. The upload ID stays, in case the server has the window already. */
@@ -116,23 +106,20 @@ static int shed(struct queue *queue, struct entry *entry) {
     struct upload_id id;
     int r;
 
-    r = load(queue, entry, &envelope);
+    r = shelf_decode(&queue->shelf, &entry->parcel, &window, &id);
     if (r >= 0)
-        r = envelope_decode(envelope.data, envelope.size, &READ_LIMITS_UPLOAD, &window, &id, NULL);
-    if (r >= 0)
-        r = window_reduce(window, ++smaller.name.detail, &reduced);
+        r = window_reduce(window, ++smaller.parcel.name.detail, &reduced);
     if (r < 0)
         return r;
     if (reduced->n_requests == 0)
-        smaller.name.detail = WINDOW_AGGREGATES;
+        smaller.parcel.name.detail = WINDOW_AGGREGATES;
 
-    buffer_clear(&envelope);
     r = envelope_encode(reduced, &id, &envelope);
     if (r >= 0)
-        r = store(queue, &smaller, &envelope);
+        r = shelf_put(&queue->shelf, &smaller.parcel, &envelope);
     if (r < 0)
         return r;
-    discard_content(queue, entry);
+    shelf_discard(&queue->shelf, &entry->parcel);
     *entry = smaller;
     queue->stats.n_shed++;
     return 0;
@@ -146,9 +133,9 @@ static struct entry *choose_victim(struct queue *queue, enum place place) {
     for (size_t i = 0; i < queue->n_entries; i++) {
         struct entry *entry = &queue->entries[i];
 
-        if (place_of(entry) != place || entry->is_taken)
+        if (place_of(&entry->parcel) != place || entry->is_taken || entry->is_notice)
             continue;
-        if (can_shed(entry) && (!to_shed || entry->name.detail < to_shed->name.detail))
+        if (can_shed(entry) && (!to_shed || entry->parcel.name.detail < to_shed->parcel.name.detail))
             to_shed = entry;
         if (!to_drop && i + 1 < queue->n_entries)
             to_drop = entry;
@@ -157,7 +144,7 @@ static struct entry *choose_victim(struct queue *queue, enum place place) {
 }
 
 static void make_room(struct queue *queue, enum place place) {
-    while (queue->used_bytes[place] > queue->max_bytes[place] && queue->n_entries > 1) {
+    while (queue->shelf.used_bytes[place] > queue->shelf.max_bytes[place] && queue->n_entries > 1) {
         struct entry *victim = choose_victim(queue, place);
 
         if (!victim)
@@ -172,42 +159,91 @@ static void make_room(struct queue *queue, enum place place) {
 }
 
 static bool has_expired(const struct queue *queue, const struct entry *entry) {
-    return queue->max_age_ns > 0 && entry->name.queued_unix_ns + queue->max_age_ns < unix_ns();
+    return queue->max_age_ns > 0 && entry->parcel.name.queued_unix_ns + queue->max_age_ns < unix_ns();
 }
 
 static void enforce_limits(struct queue *queue) {
-    for (size_t i = 0; i < queue->n_entries;)
-        if (queue->entries[i].is_taken)
+    unsigned n_read = 0;
+
+    for (size_t i = 0; i < queue->n_entries;) {
+        struct entry *entry = &queue->entries[i];
+        enum drop_reason reason = has_expired(queue, entry) ? DROP_EXPIRED : DROP_FULL;
+
+        if (entry->is_taken || entry->is_notice)
             i++;
-        else if (has_expired(queue, &queue->entries[i]))
-            drop(queue, &queue->entries[i], DROP_EXPIRED);
-        else if (queue->n_entries > QUEUE_MAX_WINDOWS)
-            drop(queue, &queue->entries[i], DROP_FULL);
-        else
+        else if (reason == DROP_FULL && queue->n_entries <= QUEUE_MAX_WINDOWS)
             break;
+        else if (n_read++ < MAX_READ_ON_EXPIRY)
+            drop(queue, entry, reason);
+        else
+            drop_unread(queue, entry, reason);
+    }
 
     make_room(queue, PLACE_SPOOL); /* first, since what cannot be rewritten there moves to memory */
     make_room(queue, PLACE_MEMORY);
 }
 
-void queue_push(struct queue *queue, const struct buffer *envelope, enum window_detail detail) {
-    struct entry entry = {.name = {.queued_unix_ns = unix_ns(), .detail = detail}};
+static struct entry next_entry(struct queue *queue, enum window_detail detail) {
+    struct entry entry = {.parcel.name.detail = detail, .previous_unix_ns = queue->last_queued_unix_ns};
 
+    entry.parcel.name.queued_unix_ns = unix_ns();
     if (queue->n_entries > 0) /* the clock may have been set back */
-        entry.name.queued_unix_ns =
-            MAX(entry.name.queued_unix_ns, queue->entries[queue->n_entries - 1].name.queued_unix_ns + 1);
-
-    queue->stats.n_queued++;
-    if (envelope->error < 0 || ARRAY_RESERVE(queue->entries, queue->capacity, queue->n_entries + 1) < 0 ||
-        store(queue, &entry, envelope) < 0) {
-        queue->stats.n_dropped[DROP_NO_MEMORY]++;
-        return;
-    }
-    queue->entries[queue->n_entries++] = entry;
-    enforce_limits(queue);
+        entry.parcel.name.queued_unix_ns =
+            MAX(entry.parcel.name.queued_unix_ns,
+                queue->entries[queue->n_entries - 1].parcel.name.queued_unix_ns + 1);
+    return entry;
 }
 
-/* The oldest, except that one which broke the server lets the others go first. */
+static int append(struct queue *queue, struct entry entry, const struct buffer *envelope) {
+    if (envelope->error < 0 || ARRAY_RESERVE(queue->entries, queue->capacity, queue->n_entries + 1) < 0 ||
+        shelf_put(&queue->shelf, &entry.parcel, envelope) < 0)
+        return -ENOMEM;
+    queue->entries[queue->n_entries++] = entry;
+    return 0;
+}
+
+void queue_push(struct queue *queue, const struct buffer *envelope, enum window_detail detail) {
+    struct entry entry = next_entry(queue, detail);
+
+    queue->last_queued_unix_ns = entry.parcel.name.queued_unix_ns;
+    queue->stats.n_queued++;
+    if (append(queue, entry, envelope) < 0)
+        count_drop(queue, &entry, NULL, DROP_NO_MEMORY);
+    enforce_limits(queue);
+    own_up(queue);
+}
+
+bool queue_has_held(const struct queue *queue) {
+    for (size_t i = 0; i < queue->n_entries; i++)
+        if (queue->entries[i].is_held)
+            return true;
+    return false;
+}
+
+bool queue_has_untried(const struct queue *queue) {
+    for (size_t i = 0; i < queue->n_entries; i++)
+        if (queue->entries[i].n_faults == 0)
+            return true;
+    return false;
+}
+
+/* It waits for the backlog to clear, so that it takes no window's room, and covers a whole outage. */
+static void queue_notice_if_due(struct queue *queue) {
+    CLEANUP(buffer_done) struct buffer envelope = {0};
+    struct entry entry;
+
+    if (!notice_has_news(&queue->notice) || queue->notice_must_wait || queue_has_untried(queue))
+        return;
+    entry = next_entry(queue, WINDOW_AGGREGATES);
+    entry.is_notice = true;
+    if (notice_encode(&queue->notice, &envelope) < 0 || append(queue, entry, &envelope) < 0)
+        return;
+
+    notice_clear(&queue->notice, queue->shelf.folder_fd);
+    queue->notice_must_wait = true;
+}
+
+/* The oldest, except that one which was held or broke the server lets the others go first. */
 static struct entry *choose_next(struct queue *queue) {
     struct entry *next = queue->entries;
 
@@ -217,108 +253,161 @@ static struct entry *choose_next(struct queue *queue) {
     return next;
 }
 
-int queue_take(struct queue *queue, struct delivery *delivery) {
-    enforce_limits(queue);
-
-    while (queue->n_entries > 0) {
+static int take_readable(struct queue *queue, struct delivery *delivery) {
+    for (queue_notice_if_due(queue); queue->n_entries > 0; queue_notice_if_due(queue)) {
         struct entry *entry = choose_next(queue);
         struct error error = {0};
-        int r = load(queue, entry, &delivery->envelope);
+        int r = shelf_load(&queue->shelf, &entry->parcel, &delivery->envelope);
 
-        if (r == -ENOMEM || r == -EMFILE || r == -ENFILE)
+        if (is_passing(r))
             return r;
         if (r >= 0)
             r = envelope_peek(delivery->envelope.data, delivery->envelope.size, &delivery->id, &error);
         if (r >= 0) {
             entry->is_taken = true;
-            delivery->n_parts_done = entry->name.n_parts_done;
+            delivery->n_parts_done = entry->parcel.name.n_parts_done;
             return 1;
         }
-        log_warning("%s: dropping a spooled window: %s", queue->name, error_message(&error, r));
-        drop(queue, entry, DROP_DAMAGED);
+        log_debug("%s: dropping a spooled window: %s", queue->name, error_message(&error, r));
+        drop_unread(queue, entry, DROP_DAMAGED);
         buffer_clear(&delivery->envelope);
     }
     return 0;
 }
 
-static void note_progress(struct queue *queue, struct entry *entry, uint32_t n_parts_done) {
-    struct spool_name name = entry->name;
+int queue_take(struct queue *queue, struct delivery *delivery) {
+    int r;
 
-    name.n_parts_done = n_parts_done;
-    if (entry->data || spool_rename(queue->folder_fd, entry->name, name) >= 0)
-        entry->name = name;
-    else
-        queue->stats.n_spool_errors++;
+    enforce_limits(queue);
+    r = take_readable(queue, delivery);
+    own_up(queue);
+    return r;
 }
 
-void queue_finish(struct queue *queue, const struct delivery *delivery, enum outcome outcome) {
-    struct entry *entry = queue->entries;
+static void finish_delivered(struct queue *queue, struct entry *entry) {
+    CLEANUP(window_freep) struct window *window = NULL;
 
-    while (!entry->is_taken)
-        entry++;
-    entry->is_taken = false;
+    /* A window that could not be read did not say whose it was. The last of the backlog is the newest. */
+    if (notice_has_news(&queue->notice) && queue->n_entries == 1 &&
+        shelf_decode(&queue->shelf, &entry->parcel, &window, NULL) >= 0)
+        notice_take_labels(&queue->notice, window);
+    queue->notice_must_wait = false;
 
-    if (outcome == OUTCOME_DELIVERED) {
-        queue->stats.n_delivered++;
-        queue->stats.delivered_bytes += entry->size;
-        remove_entry(queue, entry);
+    if (entry->has_lost_a_part) {
+        drop_unread(queue, entry, DROP_REFUSED);
         return;
     }
+    if (!entry->is_notice) {
+        queue->stats.n_delivered++;
+        queue->stats.delivered_bytes += entry->parcel.size;
+    }
+    remove_entry(queue, entry);
+}
 
-    queue->stats.n_failed_attempts++;
-    if (delivery->n_parts_done != entry->name.n_parts_done)
-        note_progress(queue, entry, delivery->n_parts_done);
-    if (outcome == OUTCOME_FAULT) {
+static enum outcome finish_failed(struct queue *queue, struct entry *entry, enum outcome outcome) {
+    if (outcome == OUTCOME_HELD) {
+        entry->is_held = true;
+        entry->n_faults++;
+    } else if (outcome == OUTCOME_FAULT) {
         entry->n_strikes += entry->n_faults++ > 0 && queue->stats.n_delivered > entry->n_delivered_at_fault;
         entry->n_delivered_at_fault = queue->stats.n_delivered;
     }
 
     if (outcome == OUTCOME_DAMAGED)
-        drop(queue, entry, DROP_DAMAGED);
+        drop_unread(queue, entry, DROP_DAMAGED);
     else if (outcome == OUTCOME_REFUSED || entry->n_strikes >= MAX_STRIKES ||
              (outcome == OUTCOME_TOO_LARGE && (!can_shed(entry) || shed(queue, entry) < 0)))
-        drop(queue, entry, DROP_REFUSED);
+        return drop(queue, entry, DROP_REFUSED) == DROP_DAMAGED ? OUTCOME_DAMAGED : outcome;
+    return outcome;
+}
+
+enum outcome queue_finish(struct queue *queue, const struct delivery *delivery, enum outcome outcome) {
+    struct entry *entry = queue->entries;
+
+    while (!entry->is_taken)
+        entry++;
+    entry->is_taken = false;
+    entry->has_lost_a_part |= delivery->refused_part.message[0] != '\0';
+    queue->stats.n_failed_attempts += outcome != OUTCOME_DELIVERED || entry->has_lost_a_part;
+
+    if (outcome == OUTCOME_DELIVERED) {
+        finish_delivered(queue, entry);
+    } else {
+        if (delivery->n_parts_done != entry->parcel.name.n_parts_done)
+            shelf_note_progress(&queue->shelf, &entry->parcel, delivery->n_parts_done);
+        outcome = finish_failed(queue, entry, outcome);
+    }
+    own_up(queue);
+    return outcome;
 }
 
 struct queue_stats queue_stats(const struct queue *queue) {
     struct queue_stats stats = queue->stats;
     uint64_t now_ns = unix_ns();
 
-    stats.n_waiting = queue->n_entries;
-    stats.memory_bytes = queue->used_bytes[PLACE_MEMORY];
-    stats.spool_bytes = queue->used_bytes[PLACE_SPOOL];
-    if (queue->n_entries > 0 && queue->entries[0].name.queued_unix_ns < now_ns)
-        stats.lag_ns = now_ns - queue->entries[0].name.queued_unix_ns;
+    for (size_t i = 0; i < queue->n_entries; i++)
+        stats.n_waiting += !queue->entries[i].is_notice;
+    stats.n_spool_errors = queue->shelf.n_spool_errors;
+    stats.memory_bytes = queue->shelf.used_bytes[PLACE_MEMORY];
+    stats.spool_bytes = queue->shelf.used_bytes[PLACE_SPOOL];
+    if (queue->n_entries > 0 && queue->entries[0].parcel.name.queued_unix_ns < now_ns)
+        stats.lag_ns = now_ns - queue->entries[0].parcel.name.queued_unix_ns;
     return stats;
 }
 
-size_t queue_count_unspooled(const struct queue *queue) {
-    size_t n = 0;
+/* A folder that was only moved still has its windows. The one in flight may yet arrive. */
+static void replace_folder(struct queue *queue, int folder_fd) {
+    for (size_t i = queue->n_entries; i-- > 0;) {
+        struct entry *entry = &queue->entries[i];
 
-    for (size_t i = 0; i < queue->n_entries; i++)
-        n += place_of(&queue->entries[i]) == PLACE_MEMORY;
-    return n;
+        if (place_of(&entry->parcel) == PLACE_SPOOL &&
+            !spool_move(queue->shelf.folder_fd, folder_fd, entry->parcel.name) && !entry->is_taken)
+            drop(queue, entry, DROP_DAMAGED);
+    }
+    spool_remove_notice(queue->shelf.folder_fd);
+    closep(&queue->shelf.folder_fd);
+    queue->shelf.folder_fd = folder_fd;
+    queue->notice.is_unsaved = notice_has_news(&queue->notice);
+    log_warning("%s: its folder in the spool was deleted or moved, and has been made again", queue->name);
+}
+
+void queue_mend_spool(struct queue *queue, int spool_fd) {
+    if (!file_is_at(queue->shelf.folder_fd, spool_fd, queue->name)) {
+        int fd = spool_open_folder(spool_fd, queue->name);
+
+        if (fd < 0)
+            return; /* the next write fails too, and is logged */
+        replace_folder(queue, fd);
+    }
+    for (size_t i = 0;
+         shelf_has_spool(&queue->shelf) && queue->shelf.used_bytes[PLACE_MEMORY] > 0 && i < queue->n_entries;
+         i++)
+        if (place_of(&queue->entries[i].parcel) == PLACE_MEMORY &&
+            shelf_move_to_spool(&queue->shelf, &queue->entries[i].parcel) < 0)
+            break;
+    own_up(queue);
 }
 
 void queue_set_limits(struct queue *queue, const struct destination_options *options) {
     queue->max_age_ns = options->max_age_ns;
-    queue->max_bytes[PLACE_MEMORY] = options->max_memory_bytes;
-    queue->max_bytes[PLACE_SPOOL] = options->max_spool_bytes;
+    queue->shelf.max_bytes[PLACE_MEMORY] = options->max_memory_bytes;
+    queue->shelf.max_bytes[PLACE_SPOOL] = options->max_spool_bytes;
 }
 
 static int add_found(void *context, struct spool_name name, size_t size) {
     struct queue *queue = context;
-    struct entry entry = {.name = name, .size = size};
+    struct entry entry = {.parcel = {.name = name, .size = size}};
 
     if (ARRAY_RESERVE(queue->entries, queue->capacity, queue->n_entries + 1) < 0)
         return -ENOMEM;
     queue->entries[queue->n_entries++] = entry;
-    queue->used_bytes[PLACE_SPOOL] += footprint_bytes(&entry);
+    shelf_adopt(&queue->shelf, &entry.parcel);
     return 0;
 }
 
 static int compare_entries(const void *a, const void *b) {
-    const struct spool_name *x = &((const struct entry *)a)->name, *y = &((const struct entry *)b)->name;
+    const struct spool_name *x = &((const struct entry *)a)->parcel.name,
+                            *y = &((const struct entry *)b)->parcel.name;
 
     if (x->queued_unix_ns != y->queued_unix_ns)
         return COMPARE(x->queued_unix_ns, y->queued_unix_ns);
@@ -326,7 +415,7 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 static int recover(struct queue *queue) {
-    int r = spool_scan(queue->folder_fd, add_found, queue);
+    int r = spool_scan(queue->shelf.folder_fd, add_found, queue);
 
     if (r < 0 || queue->n_entries == 0)
         return r;
@@ -334,8 +423,10 @@ static int recover(struct queue *queue) {
 
     /* A crash in the middle of shed() leaves one window twice. */
     for (size_t i = queue->n_entries - 1; i > 0; i--)
-        if (queue->entries[i].name.queued_unix_ns == queue->entries[i - 1].name.queued_unix_ns)
+        if (queue->entries[i].parcel.name.queued_unix_ns == queue->entries[i - 1].parcel.name.queued_unix_ns)
             remove_entry(queue, &queue->entries[i]);
+    for (size_t i = 1; i < queue->n_entries; i++)
+        queue->entries[i].previous_unix_ns = queue->entries[i - 1].parcel.name.queued_unix_ns;
     queue->stats.n_queued = queue->n_entries;
     return 0;
 }
@@ -346,11 +437,14 @@ int queue_new(const struct destination_options *options, int spool_fd, struct qu
     if (!queue)
         return -ENOMEM;
     memcpy(queue->name, options->name, sizeof(queue->name));
+    queue->shelf.destination = queue->name;
     queue_set_limits(queue, options);
 
-    queue->folder_fd = spool_fd < 0 ? -EBADF : spool_open_folder(spool_fd, options->name);
+    queue->shelf.folder_fd = spool_fd < 0 ? -EBADF : spool_open_folder(spool_fd, options->name);
+    if (options->hears_of_losses && notice_open(&queue->notice, queue->shelf.folder_fd) < 0)
+        return -ENOMEM;
     if (spool_fd >= 0) {
-        int r = queue->folder_fd < 0 ? queue->folder_fd : recover(queue);
+        int r = queue->shelf.folder_fd < 0 ? queue->shelf.folder_fd : recover(queue);
 
         if (r < 0)
             return r;
@@ -359,10 +453,27 @@ int queue_new(const struct destination_options *options, int spool_fd, struct qu
     return 0;
 }
 
-void queue_free(struct queue *queue) {
+static void log_remainder(const struct queue *queue) {
+    size_t n[N_PLACES] = {0};
+
     for (size_t i = 0; i < queue->n_entries; i++)
-        free(queue->entries[i].data);
+        n[place_of(&queue->entries[i].parcel)] += !queue->entries[i].is_notice;
+    if (n[PLACE_SPOOL] > 0)
+        log_info("%s: windows left in the spool: %zu", queue->name, n[PLACE_SPOOL]);
+    if (n[PLACE_MEMORY] > 0)
+        log_warning("%s: undelivered windows lost: %zu; %s", queue->name, n[PLACE_MEMORY],
+                    queue->shelf.folder_fd < 0       ? "a spool (--state-dir) would keep them"
+                    : shelf_has_spool(&queue->shelf) ? "they could not be written to the spool"
+                                                     : "a spool_size above 0 would keep them");
+}
+
+void queue_free(struct queue *queue) {
+    drop_log_tell(&queue->drop_log, queue->name, true);
+    log_remainder(queue);
+    notice_done(&queue->notice);
+    for (size_t i = 0; i < queue->n_entries; i++)
+        free(queue->entries[i].parcel.data);
     free(queue->entries);
-    closep(&queue->folder_fd);
+    closep(&queue->shelf.folder_fd);
     free(queue);
 }

@@ -1,24 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* The windows that wait for one destination, in its spool folder, or in memory if it has none or cannot write
- * there. Past a bound, windows shed detail, oldest first; only when none has any left do the oldest go.
- * Nothing here locks. */
+/* The windows that wait for one destination. Past a bound, windows shed detail, oldest first; only when none
+ * has any left do the oldest go. Nothing here locks. */
 
 #include "export/destination.h"
+#include "export/drops.h"
 
 #define QUEUE_MAX_WINDOWS 32768
 
-enum drop_reason {
-    DROP_FULL,
-    DROP_EXPIRED,
-    DROP_REFUSED,
-    DROP_DAMAGED,
-    DROP_NO_MEMORY,
-    N_DROP_REASONS,
-};
-
-/* n_queued = n_delivered + each n_dropped + n_waiting. */
+/* n_queued = n_delivered + each n_dropped + n_waiting. The queue's own notices are in none of them. */
 struct queue_stats {
     uint64_t n_queued; /* those found in the spool included */
     uint64_t n_delivered;
@@ -38,10 +29,15 @@ struct queue;
 
 /* Takes up what the spool holds for this destination. `spool_fd` is negative if there is no spool. */
 int queue_new(const struct destination_options *options, int spool_fd, struct queue **ret);
+
+/* Logs what is left behind, and what is lost. */
 void queue_free(struct queue *queue);
 DEFINE_CLEANUP(struct queue *, queue_free)
 
 void queue_set_limits(struct queue *queue, const struct destination_options *options);
+
+/* Makes the queue's folder again if it has gone, and moves there what had to wait in memory. */
+void queue_mend_spool(struct queue *queue, int spool_fd);
 
 /* Copies `envelope`. One that has an error, or cannot be kept, counts as dropped. */
 void queue_push(struct queue *queue, const struct buffer *envelope, enum window_detail detail);
@@ -49,11 +45,12 @@ void queue_push(struct queue *queue, const struct buffer *envelope, enum window_
 /* Fills the envelope, ID and progress of a zeroed `delivery` from the next window. Returns 1, or 0 if none is
  * waiting, or a negative errno if it cannot be read just now. After 1, queue_finish() must follow. */
 int queue_take(struct queue *queue, struct delivery *delivery);
-void queue_finish(struct queue *queue, const struct delivery *delivery, enum outcome outcome);
+
+/* Returns `outcome`, or OUTCOME_DAMAGED if that is why the window was refused. */
+enum outcome queue_finish(struct queue *queue, const struct delivery *delivery, enum outcome outcome);
+
+/* Whether a window is waiting that was held on its way, and whether one is that has not set out. */
+bool queue_has_held(const struct queue *queue);
+bool queue_has_untried(const struct queue *queue);
 
 struct queue_stats queue_stats(const struct queue *queue);
-
-/* The windows that only memory holds. */
-size_t queue_count_unspooled(const struct queue *queue);
-
-const char *drop_reason_name(enum drop_reason reason);

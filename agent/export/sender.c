@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "export/sender.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -35,6 +34,8 @@ struct sender {
     /* The thread's own. */
     void *state;
     unsigned n_failures; /* in a row */
+    bool owes_good_news; /* the log's last word is that it cannot deliver */
+    bool waits_for_held; /* the pause is for windows that were held on their way, and not for new ones */
     uint64_t next_attempt_ns;
     uint64_t next_warning_ns;
     uint64_t next_refusal_warning_ns;
@@ -64,32 +65,61 @@ uint64_t retry_delay_ns(unsigned n_earlier_failures, uint64_t at_least_ns) {
     return MAX(half_ns, at_least_ns) + arc4random_uniform((uint32_t)(half_ns / NS_PER_US)) * NS_PER_US;
 }
 
-static void react(struct sender *sender, const struct delivery *delivery, enum outcome outcome) {
-    const char *location = sender->options->location, *cause = delivery->error.message;
+static void note_success(struct sender *sender, const struct delivery *delivery) {
+    bool was_heard = sender->options->kind->takes_envelope || delivery->n_parts_done > 0;
 
-    if (outcome == OUTCOME_DELIVERED) {
-        if (sender->is_failing)
-            log_info("%s: delivering to %s again", sender->name, location);
-        sender->is_failing = false;
-        sender->n_failures = 0;
-        sender->next_warning_ns = 0;
+    /* A window with nothing to send proves nothing. */
+    if (!was_heard || queue_has_held(sender->queue))
         return;
-    }
-    log_debug("%s: %s", sender->name, cause);
+    if (TAKE_VALUE(sender->owes_good_news, false))
+        log_info("%s: delivering to %s again", sender->name, sender->options->location);
+    sender->is_failing = false;
+    sender->n_failures = 0;
+    sender->next_attempt_ns = sender->next_warning_ns = 0;
+}
 
-    if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_FAULT) {
-        if (sender->phase != PHASE_STOPPING && log_is_due(&sender->next_warning_ns))
-            log_warning("%s: cannot deliver to %s: %s%s", sender->name, location, cause,
-                        sender->phase == PHASE_RUNNING ? "; will retry" : "");
-        sender->is_failing = true;
-        sender->next_attempt_ns =
-            monotonic_ns() + retry_delay_ns(sender->n_failures++, delivery->retry_after_ns);
-        if (sender->phase == PHASE_DRAINING)
-            sender->phase = PHASE_STOPPING;
-    } else if (log_is_due(&sender->next_refusal_warning_ns)) {
-        log_warning("%s: a window cannot go to %s: %s; %s", sender->name, location, cause,
-                    outcome == OUTCOME_TOO_LARGE ? "trying with less detail, if it has any" : "dropping it");
+static void back_off(struct sender *sender, const struct delivery *delivery, bool is_held) {
+    if (sender->phase != PHASE_STOPPING && log_is_due(&sender->next_warning_ns))
+        log_warning("%s: cannot deliver to %s: %s%s", sender->name, sender->options->location,
+                    delivery->error.message, sender->phase == PHASE_RUNNING ? "; will retry" : "");
+    sender->is_failing = sender->owes_good_news = true;
+    sender->waits_for_held = is_held;
+    sender->next_attempt_ns = monotonic_ns() + retry_delay_ns(sender->n_failures++, delivery->retry_after_ns);
+    if (sender->phase == PHASE_DRAINING && !(is_held && queue_has_untried(sender->queue)))
+        sender->phase = PHASE_STOPPING;
+}
+
+static void note_refusal(struct sender *sender, const char *cause, const char *result) {
+    sender->is_failing = true;
+    if (log_is_due(&sender->next_refusal_warning_ns))
+        log_warning("%s: a window cannot go to %s: %s; %s", sender->name, sender->options->location, cause,
+                    result);
+}
+
+static void react(struct sender *sender, const struct delivery *delivery, enum outcome outcome) {
+    if (outcome != OUTCOME_DELIVERED)
+        log_debug("%s: %s", sender->name, delivery->error.message);
+
+    switch (outcome) {
+    case OUTCOME_DELIVERED:
+        note_success(sender, delivery);
+        break;
+    case OUTCOME_UNAVAILABLE:
+    case OUTCOME_HELD:
+    case OUTCOME_FAULT:
+        back_off(sender, delivery, outcome == OUTCOME_HELD);
+        break;
+    case OUTCOME_TOO_LARGE:
+        note_refusal(sender, delivery->error.message, "trying with less detail, if it has any");
+        break;
+    case OUTCOME_REFUSED:
+        note_refusal(sender, delivery->error.message, "dropping it");
+        break;
+    case OUTCOME_DAMAGED: /* no fault of the destination's, and the queue has logged it */
+        break;
     }
+    if (delivery->refused_part.message[0])
+        note_refusal(sender, delivery->refused_part.message, "dropping that part");
 }
 
 /* Called with the lock held. False if the queue is empty. */
@@ -106,10 +136,15 @@ static bool send_next(struct sender *sender) {
         pthread_mutex_unlock(&sender->lock);
         outcome = attempt(sender, &delivery);
         pthread_mutex_lock(&sender->lock);
-        queue_finish(sender->queue, &delivery, outcome);
+        outcome = queue_finish(sender->queue, &delivery, outcome);
     }
     react(sender, &delivery, outcome);
     return true;
+}
+
+static bool must_pause(const struct sender *sender) {
+    return sender->phase == PHASE_RUNNING && monotonic_ns() < sender->next_attempt_ns &&
+           !(sender->waits_for_held && queue_has_untried(sender->queue));
 }
 
 static void *run(void *context) {
@@ -117,7 +152,7 @@ static void *run(void *context) {
     LOCK_SCOPE(&sender->lock);
 
     while (sender->phase != PHASE_STOPPING)
-        if (sender->phase == PHASE_RUNNING && monotonic_ns() < sender->next_attempt_ns)
+        if (must_pause(sender))
             cond_wait_until(&sender->changed, &sender->lock, sender->next_attempt_ns);
         else if (send_next(sender))
             continue;
@@ -184,6 +219,12 @@ void sender_push(struct sender *sender, const struct buffer *envelope, enum wind
     pthread_cond_broadcast(&sender->changed);
 }
 
+void sender_mend_spool(struct sender *sender, int spool_fd) {
+    LOCK_SCOPE(&sender->lock);
+
+    queue_mend_spool(sender->queue, spool_fd);
+}
+
 void sender_stats(struct sender *sender, struct sender_stats *ret) {
     LOCK_SCOPE(&sender->lock);
 
@@ -217,17 +258,7 @@ int sender_new(const struct destination_options *options, int spool_fd, struct s
 
 void sender_free(struct sender *sender) {
     sender_stop(sender, 0);
-    if (sender->queue) {
-        uint64_t n_lost = queue_count_unspooled(sender->queue);
-        uint64_t n_spooled = queue_stats(sender->queue).n_waiting - n_lost;
-
-        if (n_spooled > 0)
-            log_info("%s: windows left in the spool: %" PRIu64, sender->name, n_spooled);
-        if (n_lost > 0)
-            log_warning("%s: undelivered windows lost: %" PRIu64 "; a spool (--state-dir) would keep them",
-                        sender->name, n_lost);
-        queue_free(sender->queue);
-    }
+    queue_freep(&sender->queue);
     closep(&sender->cancel_fd);
     free(sender);
 }

@@ -30,6 +30,7 @@ void sender_ask_to_stop(struct sender *sender, bool drain);
 void sender_stop(struct sender *sender, uint64_t deadline_ns);
 
 void sender_push(struct sender *sender, const struct buffer *envelope, enum window_detail detail);
+void sender_mend_spool(struct sender *sender, int spool_fd);
 void sender_stats(struct sender *sender, struct sender_stats *ret);
 
 /* The pause after a failed attempt: between half and all of a delay that doubles, at random, so that a fleet

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,7 @@
 #include "export/destination.h"
 
 #define VERSION_FILE "version"
+#define NOTICE_FILE "losses"
 #define SUFFIX ".envelope"
 #define MAX_ENVELOPE_BYTES (64 * MIB)
 
@@ -91,6 +93,13 @@ int spool_open(const char *state_dir, struct error *error) {
     return r < 0 ? r : TAKE_FD(fd);
 }
 
+bool spool_is_in_place(int spool_fd, const char *state_dir) {
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/spool", state_dir);
+    return file_is_at(spool_fd, AT_FDCWD, path);
+}
+
 int spool_open_folder(int spool_fd, const char *destination) {
     return make_folder(spool_fd, destination, O_NOFOLLOW);
 }
@@ -139,4 +148,22 @@ void spool_remove(int folder_fd, struct spool_name name) {
     struct file_name file = format_name(name);
 
     (void)unlinkat(folder_fd, file.text, 0);
+}
+
+bool spool_move(int from_fd, int to_fd, struct spool_name name) {
+    struct file_name file = format_name(name);
+
+    return renameat(from_fd, file.text, to_fd, file.text) == 0 || faccessat(to_fd, file.text, F_OK, 0) == 0;
+}
+
+int spool_write_notice(int folder_fd, const struct buffer *envelope) {
+    return file_replace(folder_fd, NOTICE_FILE, 0600, envelope->data, envelope->size);
+}
+
+int spool_read_notice(int folder_fd, struct buffer *out) {
+    return file_read_all(folder_fd, NOTICE_FILE, MAX_ENVELOPE_BYTES, out);
+}
+
+void spool_remove_notice(int folder_fd) {
+    (void)unlinkat(folder_fd, NOTICE_FILE, 0);
 }

@@ -19,6 +19,9 @@ struct spool_name {
 /* Creates the spool if need be. Returns a descriptor that holds a lock against other agents. */
 int spool_open(const char *state_dir, struct error *error);
 
+/* False once the spool has been deleted or moved, alone or with a folder above it. */
+bool spool_is_in_place(int spool_fd, const char *state_dir);
+
 /* Returns a descriptor of one destination's folder, which the functions below take. */
 int spool_open_folder(int spool_fd, const char *destination);
 
@@ -30,3 +33,11 @@ int spool_write(int folder_fd, struct spool_name name, const struct buffer *enve
 int spool_read(int folder_fd, struct spool_name name, struct buffer *out);
 int spool_rename(int folder_fd, struct spool_name from, struct spool_name to);
 void spool_remove(int folder_fd, struct spool_name name);
+
+/* Moves an envelope to another folder if it can. True if that folder then has it. */
+bool spool_move(int from_fd, int to_fd, struct spool_name name);
+
+/* The notice of losses that is still being gathered (drops.h). */
+int spool_write_notice(int folder_fd, const struct buffer *envelope);
+int spool_read_notice(int folder_fd, struct buffer *out);
+void spool_remove_notice(int folder_fd);

@@ -2,6 +2,8 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 
@@ -38,6 +40,26 @@ int fd_write_all(int fd, const void *data, size_t size) {
         size -= (size_t)n;
     }
     return 0;
+}
+
+int file_make_parents(const char *path) {
+    AUTO_FREE char *copy = strdup(path);
+
+    if (!copy)
+        return -ENOMEM;
+    for (char *slash = copy + strspn(copy, "/"); (slash = strchr(slash, '/')) && slash[1]; *slash++ = '/') {
+        *slash = '\0';
+        if (mkdir(copy, 0755) < 0 && errno != EEXIST)
+            return -errno;
+    }
+    return 0;
+}
+
+bool file_is_at(int fd, int dir_fd, const char *path) {
+    struct stat opened, named;
+
+    return fstat(fd, &opened) == 0 && fstatat(dir_fd, path, &named, 0) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 int file_replace(int dir_fd, const char *name, mode_t mode, const void *data, size_t size) {

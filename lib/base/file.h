@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -13,6 +14,12 @@ int fd_read_all(int fd, size_t max_bytes, struct buffer *out);
 int file_read_all(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
 
 int fd_write_all(int fd, const void *data, size_t size);
+
+/* Makes the folders above `path` that are missing. */
+int file_make_parents(const char *path);
+
+/* True if `path`, relative to `dir_fd`, leads to the file that `fd` has open. */
+bool file_is_at(int fd, int dir_fd, const char *path);
 
 #define FILE_PARTIAL_NAME ".partial"
 

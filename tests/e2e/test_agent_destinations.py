@@ -3,12 +3,15 @@
 import base64
 import collections
 import hashlib
+import shutil
 import ssl
+import time
 
 import pytest
 
-from support.agent import NAP, WORK, ListeningAgent, Sink, Site, read_push, spool_large_window
-from support.envelope import PERIOD_NS
+from support.agent import (NAP, WORK, ListeningAgent, Sink, Site, make_certificate, read_push, spool,
+                           spool_large_window)
+from support.envelope import PERIOD_NS, Window
 from support.flashlamp import Agent
 from support.pprof import Profile
 from support.process import free_port, wait_for
@@ -51,6 +54,20 @@ def test_the_folder_rotates_its_own_files_only(lab, site):
     agent.stop()
     assert stranger.exists() and not stale.exists()
     assert len(list(stale.parent.iterdir())) == 5
+
+
+def test_a_deleted_folder_is_made_again(lab, site):
+    folder = lab.folder("parent") / "out"
+    agent = Agent(lab, flush_interval_s=0.1, config=f"[folder]\npath = {folder}")
+    site.get("before", work=100)
+    wait_for(lambda: saved(folder, "wall"))
+    agent.process.freeze()
+    shutil.rmtree(folder.parent)
+    agent.process.thaw()
+    site.get("after", work=100)
+    agent.stop()
+    assert sum(profile.total(WORK, request_id="after") for profile in saved(folder, "cpu")) > 0
+    assert "has been made again" in agent.process.stderr
 
 
 def test_pyroscope_gets_each_part_once_and_no_series_for_a_request(lab, site):
@@ -107,14 +124,38 @@ def test_pyroscope_gets_a_large_window_in_parts_by_service(lab, site):
     assert pushes[1].profile.raw.time_nanos // 10**6 != pushes[2].profile.raw.time_nanos // 10**6
 
 
-def make_certificate(lab, name, issuer=None):
-    certificate, key = lab.dir / f"{name}.crt", lab.dir / f"{name}.key"
-    signing = (
-        ["-CA", issuer[0], "-CAkey", issuer[1], "-addext", "subjectAltName=IP:127.0.0.1"] if issuer else []
-    )
-    lab.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-             "-subj", f"/CN={name}", "-out", certificate, "-keyout", key, *signing])
-    return certificate, key
+@pytest.mark.parametrize("message", [
+    "Maximum active series limit exceeded (5000/5000), reduce the number of active streams",
+    "push series with index 0 and id  failed: resource_exhausted: limit of 1.0 GiB/hour reached for usage "
+    "group blog, next reset at 2026-01-31T12:00:00Z",
+], ids=["series", "quota"])
+def test_a_lasting_limit_of_pyroscope_costs_only_its_own_part(lab, site, message):
+    def answer(post):
+        if read_push(post).labels["service_name"] == "blog":
+            return 429, {}, message
+        return (429, {}, "push rate limit (4.0 MiB) exceeded") if len(sink.posts) == 2 else 200
+
+    sink, idle = Sink(lab, answer), lab.start(["sleep", "inf"])
+    spool_large_window(lab, "pyroscope", blog=1, shop=2)
+    agent = ListeningAgent(lab, pid=idle.pid, config=f"[pyroscope]\nurl = {sink.url}",
+                           state_dir=spool_large_window(lab, "pyroscope", blog=1, shop=3))
+    metrics = agent.wait_for_destination("pyroscope", lambda metrics: metrics["waiting_windows"] == 0)
+
+    assert [read_push(post).profile.total() // PERIOD_NS for post in sink.accepted()] == [2, 2, 3, 3]
+    assert (metrics["dropped_refused"], metrics["delivered_windows"], metrics["up"]) == (2, 0, 0)
+    assert f"service blog: HTTP 429: {message}; dropping that part" in agent.process.stderr
+
+
+def test_the_leaf_of_a_deep_stack_reaches_pyroscope(lab, site):
+    sink, window = Sink(lab), Window(time.time() - 10)
+    for depth in 1000, 1001, 1025:
+        window.sample([*(f"f{number}" for number in range(1, depth)), f"leaf{depth}"])
+    Agent(lab, config=f"[pyroscope]\nurl = {sink.url}", state_dir=spool(lab, "pyroscope", window))
+
+    stacks = read_push(sink.wait_for_posts(1)[0]).profile.stacks()
+    assert {(names[0], names[1], names[-1], len(names)) for names in stacks} == {
+        ("f1", "f2", "leaf1000", 1000), ("[truncated]", "f3", "leaf1001", 1000),
+        ("[truncated]", "f27", "leaf1025", 1000)}
 
 
 def test_tls_and_credentials(lab, site):
@@ -194,3 +235,9 @@ def test_arc_lamp(lab, site, way):
         copies = saved(lab.dir / "copy", clock)
         expected = sum(copy.total(method="GET") for copy in copies) / 10e6
         assert counts[channel].total() == pytest.approx(expected, abs=len(copies))
+
+
+def test_arc_lamp_says_when_nobody_listens(lab, site):
+    agent = Agent(lab, config=f"[arclamp]\naddress = 127.0.0.1:{Redis(lab).port}\nperiod = 10ms")
+    site.get("one", work=200)
+    agent.process.wait_for_log("arclamp: nobody at .* subscribes to excimer")

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Destinations that refuse, hang, fail and recover."""
+import shutil
 import signal
 import time
 
 import pytest
 
-from support.agent import HANG, WORK, ListeningAgent, Sink, Site
+from support.agent import HANG, WORK, ListeningAgent, Sink, Site, spool
+from support.envelope import Window
 from support.flashlamp import FLASHLAMP, Agent, Collector
 from support.process import free_port, wait_for
 
@@ -36,6 +38,72 @@ def test_the_spool_outlives_the_agent(lab, site, number):
     profile = collector.profile(request_id=["one", "two"])
     assert profile.total(WORK) > 0 and profile.total() == pytest.approx(sampled_ns, abs=1)
     assert not list(agent.state_dir.glob("spool/collector/*"))
+
+
+def losses(collector, **query):
+    return collector.get("/api/v1/timeline", **{"from_": -7200, **query}).json()["lost"]
+
+
+@pytest.mark.parametrize("doomed", ["spool/collector", "spool", ".", ".."])
+def test_a_deleted_spool_is_made_again(lab, site, doomed):
+    port, state_dir = free_port(), lab.folder("parent") / "state"
+    flags = "--collector", f"http://127.0.0.1:{port}"
+    agent = Agent(lab, *flags, state_dir=state_dir, flush_interval_s=0.1)
+    site.get("before", work=100)
+    wait_for(lambda: len(list(state_dir.glob("spool/collector/*.envelope"))) > 0)
+    agent.process.freeze()
+    shutil.rmtree((state_dir / doomed).resolve())
+    agent.process.thaw()
+    site.get("after", work=100)
+    agent.process.wait_for_log("has been made again")
+
+    second = lab.run([FLASHLAMP, "agent", "-p", site.fpm.pid, "--config", agent.config,
+                      "--state-dir", state_dir, *flags], check=False)
+    assert "another agent is using" in second.stderr
+    agent.stop()
+    assert "dropped as damaged" in agent.process.stderr and "--state-dir" not in agent.process.stderr
+
+    collector = Collector(lab, port=port)
+    Agent(lab, *flags, state_dir=state_dir)
+    collector.wait_for_execution("after")
+    ranges = wait_for(lambda: losses(collector)["ranges"], "the loss")
+    assert {each["cause"] for each in ranges} == {"undelivered"}
+
+
+def test_every_kind_of_damage_counts_as_damaged(lab):
+    sound = Window(time.time() - 10).sample("work", 3).encode()
+    damaged = [b"", sound[:20], sound[:40], sound[:-1], sound[:28] + bytes(100), sound[:33] + b"\xff" * 60]
+    collector, idle = Collector(lab), lab.start(["sleep", "inf"])
+    for name in "collector", "folder":
+        state_dir = spool(lab, name, *damaged, sound)
+    agent = ListeningAgent(lab, collector=collector, pid=idle.pid, state_dir=state_dir,
+                           config=f"[folder]\npath = {lab.dir}/out")
+    for name in "collector", "folder":
+        metrics = agent.wait_for_destination(name, lambda metrics: metrics["waiting_windows"] == 0)
+        assert (metrics["dropped_damaged"], metrics["dropped_refused"]) == (len(damaged), 0)
+        assert metrics["delivered_windows"] == metrics["up"] == 1
+    wait_for(lambda: losses(collector)["ranges"], "the loss, though the host is idle")
+
+
+def test_the_collector_hears_what_a_full_spool_dropped_even_after_a_crash(lab, site):
+    port = free_port()
+    options = {"pid": site.fpm.pid, "flush_interval_s": 0.1,
+               "config": f"[collector]\nurl = http://127.0.0.1:{port}\nspool_size = 8K\n"}
+    agent, n_sent = ListeningAgent(lab, "--label", "host=web1", **options), 0
+    while agent.destination("collector")["dropped_full"] < 3:
+        site.get(f"request-{(n_sent := n_sent + 1)}", work=30)
+    wait_for(lambda: agent.metrics().get('flashlamp_entry_requests_total{entry="index.php"}') == n_sent)
+    site.fpm.process.freeze()  # so that no window is on its way to the spool
+    lab.callback(site.fpm.process.thaw)
+    assert "windows dropped as full" in agent.process.stderr
+    agent.process.stop(signal.SIGKILL)
+
+    collector = Collector(lab, port=port)
+    Agent(lab, "--label", "host=web1", state_dir=agent.state_dir, **options)
+    lost = wait_for(lambda: losses(collector)["requests"] and losses(collector), "the loss")
+    stored = int(collector.get("/api/v1/profile").headers["Flashlamp-Requests"])
+    assert lost["requests"] + stored == n_sent and lost["samples"] > 0
+    assert losses(collector, host="web1")["ranges"] and not losses(collector, host="web2")["ranges"]
 
 
 def test_two_agents_cannot_share_a_spool(lab, site):
@@ -90,7 +158,7 @@ def test_status_codes(lab, site):
     first, second, third = sinks["broken"].times
     assert second - first >= 0.25 and third - second >= 0.5
     assert results["strict"]["dropped_refused"] == len(sinks["strict"].posts) == 1
-    assert "HTTP 400: not to my taste; dropping it" in agent.process.stderr
+    assert "HTTP 400: not to my taste; dropping it" in agent.process.stderr and results["strict"]["up"] == 0
     assert results["small"]["shed"] == 1
     assert len(sinks["small"].posts[1].body) < len(sinks["small"].posts[0].body)
 

@@ -249,6 +249,101 @@ static void a_broken_server_costs_nothing_and_a_poisonous_window_only_itself(voi
     assert_int_equal(queue_stats(queue).n_dropped[DROP_REFUSED], 1);
 }
 
+static void a_held_window_is_kept_whole_and_lets_the_others_pass(void **state) {
+    CLEANUP(queue_freep) struct queue *queue = open_queue(-1);
+
+    push(queue, 1);
+    for (uint8_t i = 2; i < 10; i++) {
+        assert_int_equal(attempt(queue, OUTCOME_HELD, 0).number, 1);
+        assert_false(queue_has_untried(queue));
+        push(queue, i);
+        assert_int_equal(deliver(queue).number, i);
+    }
+    assert_true(queue_has_held(queue));
+    assert_int_equal(deliver(queue).n_requests, N_REQUESTS);
+    assert_false(queue_has_held(queue));
+}
+
+/* Returns the requests that the next window reports as undelivered, or -1 if the queue is empty. */
+static int attempt_notice(struct queue *queue, enum outcome outcome) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    struct delivery delivery = {0};
+    uint64_t n_requests = 0;
+
+    if (must(queue_take(queue, &delivery)) == 0)
+        return -1;
+    must(envelope_decode(delivery.envelope.data, delivery.envelope.size, &READ_LIMITS_UPLOAD, &window, NULL,
+                         NULL));
+    for (size_t i = 0; i < window->n_losses; i++) {
+        assert_int_equal(window->losses[i].cause, LOSS_UNDELIVERED);
+        n_requests += window->losses[i].n_requests;
+    }
+    queue_finish(queue, &delivery, outcome);
+    buffer_done(&delivery.envelope);
+    return (int)n_requests;
+}
+
+static void a_loss_is_reported_once_whatever_befalls_its_notice(void **state) {
+    CLEANUP(queue_freep) struct queue *queue = NULL;
+
+    options.hears_of_losses = true;
+    queue = open_queue(spool_fd);
+    push(queue, 1);
+    attempt(queue, OUTCOME_REFUSED, 0);
+    assert_int_equal(attempt_notice(queue, OUTCOME_DELIVERED), -1);
+
+    push(queue, 2);
+    deliver(queue);
+    assert_int_equal(attempt_notice(queue, OUTCOME_UNAVAILABLE), N_REQUESTS);
+    assert_int_equal(attempt_notice(queue, OUTCOME_REFUSED), N_REQUESTS);
+    assert_int_equal(attempt_notice(queue, OUTCOME_DELIVERED), -1);
+    assert_int_equal(queue_stats(queue).n_queued, 2);
+    assert_balanced(queue);
+
+    for (int i = 0; i < 2; i++) {
+        queue_free(queue);
+        queue = open_queue(spool_fd);
+        assert_int_equal(attempt_notice(queue, OUTCOME_DELIVERED), i == 0 ? N_REQUESTS : -1);
+    }
+}
+
+static void expired_windows_are_reported(void **state) {
+    CLEANUP(queue_freep) struct queue *queue = NULL;
+
+    options.hears_of_losses = true;
+    queue = open_queue(-1);
+    push(queue, 1);
+    push(queue, 2);
+    options.max_age_ns = 1;
+    queue_set_limits(queue, &options);
+    assert_int_equal(attempt_notice(queue, OUTCOME_DELIVERED), 2 * N_REQUESTS);
+    assert_int_equal(queue_stats(queue).n_dropped[DROP_EXPIRED], 2);
+}
+
+static void a_moved_folder_gives_its_windows_back(void **state) {
+    CLEANUP(queue_freep) struct queue *queue = open_queue(spool_fd);
+
+    push(queue, 1);
+    assert_int_equal(renameat(spool_fd, options.name, spool_fd, "aside"), 0);
+    queue_mend_spool(queue, spool_fd);
+    queue_free(queue);
+    queue = open_queue(spool_fd);
+    assert_int_equal(deliver(queue).number, 1);
+}
+
+static void what_waited_in_memory_goes_to_a_mended_spool(void **state) {
+    CLEANUP(queue_freep) struct queue *queue = open_queue(spool_fd);
+
+    assert_int_equal(unlinkat(spool_fd, options.name, AT_REMOVEDIR), 0);
+    push(queue, 1);
+    assert_int_equal(queue_stats(queue).n_spool_errors, 1);
+    queue_mend_spool(queue, spool_fd);
+    assert_int_equal(queue_stats(queue).memory_bytes, 0);
+    queue_free(queue);
+    queue = open_queue(spool_fd);
+    assert_int_equal(deliver(queue).number, 1);
+}
+
 /* Fills a small queue, so that it sheds, and empties it. Returns the windows delivered. */
 static int churn(void *envelope) {
     CLEANUP(queue_freep) struct queue *queue = NULL;
@@ -282,6 +377,9 @@ static void faults_are_counted(void **state) {
     options.max_spool_bytes = 4 * KIB;
     assert_faults_are_survived(FAULT_WRITE, churn, &envelope);
     assert_faults_are_survived(FAULT_ALLOCATION, churn, &envelope);
+    options.hears_of_losses = true;
+    assert_faults_are_survived(FAULT_WRITE, churn, &envelope);
+    assert_faults_are_survived(FAULT_ALLOCATION, churn, &envelope);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -297,6 +395,11 @@ int main(void) {
         TEST(old_windows_expire),
         TEST(too_large_a_window_sheds_and_then_goes),
         TEST(a_broken_server_costs_nothing_and_a_poisonous_window_only_itself),
+        TEST(a_held_window_is_kept_whole_and_lets_the_others_pass),
+        TEST(a_loss_is_reported_once_whatever_befalls_its_notice),
+        TEST(expired_windows_are_reported),
+        TEST(a_moved_folder_gives_its_windows_back),
+        TEST(what_waited_in_memory_goes_to_a_mended_spool),
         TEST(faults_are_counted),
     };
 

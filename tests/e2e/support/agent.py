@@ -4,8 +4,11 @@ import collections
 import contextlib
 import gzip
 import http.server
+import json
 import re
 import signal
+import socket
+import socketserver
 import struct
 import threading
 import time
@@ -116,24 +119,45 @@ class ListeningAgent(Agent, HttpServer):
         return not self.process.wait_for_log(verdict, count + 1)[1]
 
 
+def spool(lab, destination, *windows):
+    """A state folder whose spool holds these windows, or these bytes."""
+    for window in windows:
+        lab.write(f"state/spool/{destination}/{time.time_ns():020}.aggregates.0.envelope",
+                  window if isinstance(window, bytes) else window.encode())
+    return lab.dir / "state"
+
+
 def spool_large_window(lab, destination, **services):
     """A state folder whose spool holds one window, with that many one-tick samples for each service."""
     window = Window(start=time.time() - 10)
     for service, n_samples in services.items():
         for number in range(n_samples):
             window.sample(f"/index.php;outer{number // 200};inner{number % 200}", service=service)
-    lab.write(f"state/spool/{destination}/{time.time_ns():020}.aggregates.0.envelope", window.encode())
-    return lab.dir / "state"
+    return spool(lab, destination, window)
 
 
 Post = collections.namedtuple("Post", "path headers body status")
 HANG = None
+CONNECT_CODES = {400: "invalid_argument", 404: "not_found", 429: "resource_exhausted", 503: "unavailable"}
+
+
+def in_servers_words(path, status, reason):
+    """The headers and body by which the collector's or Pyroscope's own answer is known."""
+    if path.endswith("/Push") and status == 200:
+        return {"Content-Type": "application/proto"}, ""
+    if path.endswith("/Push"):
+        error = {"code": CONNECT_CODES.get(status, "unknown"), "message": reason}
+        return {"Content-Type": "application/json"}, json.dumps(error)
+    if status == 200:
+        return {"Content-Type": "application/json"}, '{"duplicate":false}'
+    return {"Content-Type": "text/plain", "X-Go-Pprof": "1"}, reason
 
 
 class Sink(HttpServer):
-    """Takes POSTs on loopback. `answer(post)` gives HANG, a status, or a status, headers and a body.
+    """Stands in for the collector or Pyroscope, whichever the path is for.
 
-    Until start(), its port refuses connections.
+    `answer(post)` gives HANG, a status, or a status, headers and a reason. Until start(), its port refuses
+    connections.
     """
 
     def __init__(self, lab, answer=lambda post: 200, tls=None, start=True):
@@ -155,15 +179,16 @@ class Sink(HttpServer):
                     self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])), HANG
                 )
                 answer = sink.answer(post)
-                status, headers, body = answer if isinstance(answer, tuple) else (answer, {}, "")
+                status, headers, reason = answer if isinstance(answer, tuple) else (answer, {}, "")
                 sink.posts.append(post._replace(status=status))
                 if status is HANG:
                     sink.released.wait()
                     self.close_connection = True
                     return
+                own_headers, body = in_servers_words(self.path, status, reason)
                 with contextlib.suppress(OSError):
                     self.send_response(status)
-                    for name, value in {"Content-Length": len(body), **headers}.items():
+                    for name, value in {"Content-Length": len(body), **own_headers, **headers}.items():
                         self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(body.encode())
@@ -183,6 +208,37 @@ class Sink(HttpServer):
 
     def wait_for_posts(self, count):
         return wait_for(lambda: len(self.posts) >= count and self.posts[:], f"{count} posts")
+
+
+class Parrot(HttpServer):
+    """Says the same bytes to whoever connects, and hangs up."""
+
+    def __init__(self, lab, words):
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                with contextlib.suppress(OSError):
+                    self.request.recv(1)
+                    self.request.sendall(words)
+                    self.request.shutdown(socket.SHUT_WR)
+                    while self.request.recv(1 << 16):  # unread bytes would turn the close into a reset
+                        pass
+
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        server.daemon_threads = True
+        self.port = server.server_address[1]
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        for close in (server.server_close, server.shutdown):
+            lab.callback(close)
+
+
+def make_certificate(lab, name, issuer=None):
+    certificate, key = lab.dir / f"{name}.crt", lab.dir / f"{name}.key"
+    signing = (
+        ["-CA", issuer[0], "-CAkey", issuer[1], "-addext", "subjectAltName=IP:127.0.0.1"] if issuer else []
+    )
+    lab.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+             "-subj", f"/CN={name}", "-out", certificate, "-keyout", key, *signing])
+    return certificate, key
 
 
 PushRequest = message_classes("push", {
@@ -206,7 +262,7 @@ def read_push(post):
 
     assert push.uncompressed_bytes < 2_000_000 and 0 < len(push.profile.samples) <= 16_000
     for sample in push.profile.samples:
-        assert len(sample.labels) + len(push.labels) <= 30
+        assert len(sample.labels) + len(push.labels) <= 30 and len(sample.frames) <= 1000
         assert all(re.fullmatch(r"[a-zA-Z_]\w*", name) for name in sample.labels)
         assert re.fullmatch(r"[0-9a-f]{16}", sample.labels.get("span_id", 16 * "0"))
     return push
