@@ -48,6 +48,24 @@ int output_open_as(struct output *output, const char *path, const struct format 
     return 0;
 }
 
+int output_spare(const struct output *output, const char *input) {
+    struct stat status;
+
+    if (!input || fstat(output->fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        !file_is_at(output->fd, AT_FDCWD, streq(input, "-") ? "/dev/stdin" : input))
+        return 0;
+    return log_error(-EINVAL, "%s is both an input and the output; write to another file",
+                     streq(input, "-") ? "standard input" : input);
+}
+
+int output_spare_all(const struct output *output, const char *const *inputs) {
+    int r = 0;
+
+    for (; inputs && *inputs && r >= 0; inputs++)
+        r = output_spare(output, *inputs);
+    return r;
+}
+
 static int replace_contents(const struct output *output, const struct buffer *bytes) {
     struct stat status;
     int r;
@@ -74,9 +92,10 @@ int output_write_bytes(struct output *output, const struct buffer *bytes) {
     return 0;
 }
 
-int output_write(struct output *output, const struct profile *profile, enum profile_clock clock) {
+int output_write(struct output *output, const struct html_side *side, enum profile_clock clock) {
     CLEANUP(buffer_done) struct buffer bytes = {0};
-    int r = output->format->write(profile, clock, &bytes);
+    int r = streq(output->format->name, "html") ? html_write_described(side, NULL, clock, &bytes)
+                                                : output->format->write(side->profile, clock, &bytes);
 
     if (r < 0)
         return log_error(r, "cannot write %s: %s", output->path, strerror(-r));

@@ -180,6 +180,26 @@ static int start(struct recording *recording, struct settings *settings) {
                              : 0;
 }
 
+/* A file that is there already and that the command names may be its script or its data. */
+static int open_output(struct output *output, const struct settings *settings) {
+    int r = output_open(output, settings->output);
+
+    if (r < 0 || output->is_new || !settings->command || streq(output->path, "-"))
+        return r;
+    r = output_spare(output, "-");
+    return r < 0 ? r : output_spare_all(output, (const char *const *)settings->command);
+}
+
+static int save(const struct recording *recording, struct output *output, const struct capture_stats *stats) {
+    uint64_t n_lost = capture_stats_lost(stats);
+    char lost[96];
+    const char *const caveats[] = {n_lost > 0 ? lost : NULL, NULL};
+
+    snprintf(lost, sizeof(lost), "Incomplete: %" PRIu64 " samples were lost during the recording.", n_lost);
+    return output_write(output, &(struct html_side){recording->profile, .caveats = caveats},
+                        recording->settings->clock);
+}
+
 static int record(struct settings *settings) {
     CLEANUP(output_done) struct output output = OUTPUT_CLOSED;
     CLEANUP(recording_done) struct recording recording = {settings, WATCH_CLOSED, LAUNCH_NONE};
@@ -188,7 +208,7 @@ static int record(struct settings *settings) {
 
     /* A command has the terminal to itself. */
     recording.shows_progress = isatty(STDERR_FILENO) && !settings->command;
-    if (output_open(&output, settings->output) < 0 || start(&recording, settings) < 0)
+    if (open_output(&output, settings) < 0 || start(&recording, settings) < 0)
         return EXIT_FAILURE;
 
     /* After a failure, what was sampled until then is still worth having. */
@@ -198,7 +218,7 @@ static int record(struct settings *settings) {
     if (collect_window(&recording, true) < 0)
         r = -EIO;
     capture_stats(recording.watch.capture, &stats);
-    if (output_write(&output, recording.profile, settings->clock) < 0)
+    if (save(&recording, &output, &stats) < 0)
         return EXIT_FAILURE;
     report(&recording, &output, &stats);
 

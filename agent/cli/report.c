@@ -14,6 +14,8 @@
 #include "profile/summary.h"
 
 #define DEFAULT_OUTPUT "flashlamp-report.html"
+#define MAY_BE_COUNTS \
+    "%s was read as microseconds, but its numbers are small enough to be counts of samples, as Excimer writes; if they are, give --period SECONDS"
 #define CLOCK_UNSET ((enum profile_clock) - 1)
 
 struct matches {
@@ -46,6 +48,7 @@ struct inputs {
     const char *with_counts;
     const char *with_times;
     const char *with_period; /* that of --period */
+    const char *with_doubtful_unit;
     const char *with_wall;
     const char *without_cpu;
     const char *without_wall;
@@ -111,16 +114,19 @@ static const struct flag flags[] = {
     {0, "format", "NAME", "Write this format, to standard output unless -o is given", flag_format,
      AT(format)},
     FLAG_CLOCK(AT(clock)),
-    {0, "period", "SECONDS", "What one count in an Arc Lamp log stands for", flag_seconds, AT(period_ns)},
-    {0, "request-id", "ID", "Only this request; repeat it to combine several", flag_request_id, AT(matches)},
-    {0, "match", "KEY=VALUE", "Only samples with this label", flag_label, AT(matches)},
-    {0, "function", "TEXT", "Only stacks with a frame whose name contains this", flag_append, AT(functions)},
-    {0, "hide", "TEXT", "Give the time of frames that contain this to their callers", flag_append, AT(hide)},
+    {0, "period", "SECONDS", "What one count of Excimer or Arc Lamp stands for", flag_seconds, AT(period_ns)},
+    {0, "request-id", "ID", "Only this request; repeat it to combine several", flag_request_id, AT(matches),
+     FLAG_ADDS},
+    {0, "match", "KEY=VALUE", "Only samples with this label", flag_label, AT(matches), FLAG_ADDS},
+    {0, "function", "TEXT", "Only stacks with a frame whose name contains this", flag_append, AT(functions),
+     FLAG_ADDS},
+    {0, "hide", "TEXT", "Give the time of frames that contain this to their callers", flag_append, AT(hide),
+     FLAG_ADDS},
     {0, "strip-prefix", "FOLDER", "Take this off paths, such as '/srv/releases/*'", flag_append,
-     AT(strip_prefixes)},
-    {0, "drop-label", "KEY", "Leave this label out of the result", flag_append, AT(drop_keys)},
+     AT(strip_prefixes), FLAG_ADDS},
+    {0, "drop-label", "KEY", "Leave this label out of the result", flag_append, AT(drop_keys), FLAG_ADDS},
     {0, "reverse", NULL, "Go from the leaves to their callers", flag_switch, AT(reverse)},
-    {0, "base", "FILE", "Show what has changed since this profile", flag_append, AT(base)},
+    {0, "base", "FILE", "Show what has changed since this profile", flag_append, AT(base), FLAG_ADDS},
     {0, "normalize", NULL, "With --base: scale the base to the same total first", flag_switch, AT(normalize)},
     {0, "leaderboard", NULL, "Print only the functions with the most own time", flag_switch, AT(leaderboard)},
     {0, "rows", "N", "Rows in each table of text (default: 20)", flag_rows, AT(n_rows)},
@@ -171,6 +177,12 @@ static int add_file(const struct settings *settings, const char *path, struct in
         return log_error(r, "cannot read %s: %s", path, error_message(&error, r));
     if (is_empty(profile))
         log_warning("%s has no samples", path);
+    if (!inputs->with_doubtful_unit && profile_may_be_counts(path, profile)) {
+        inputs->with_doubtful_unit = path;
+        log_warning(MAY_BE_COUNTS, path);
+    }
+    if (is_folded_path(path) && profile_times(profile)->period_ns > 0)
+        log_info("reading %s as counts of samples, for --period", path);
 
     note_first(profile_times(profile)->counts_only ? &inputs->with_counts : &inputs->with_times,
                !is_empty(profile), path);
@@ -254,7 +266,7 @@ static int read_inputs(struct settings *settings, const char *const *paths, stru
 
     if (settings->period_ns > 0 && !inputs->with_period)
         log_warning(
-            "--period changed nothing: a .folded file is in microseconds; rename it to .log if it has counts");
+            "--period changed nothing: a .folded file with no small numbers is in microseconds; rename it to .log if it has counts");
     if (is_filtered && is_empty(inputs->profile) && (!inputs->base || is_empty(inputs->base)))
         return log_error(-ENODATA,
                          "no sample matches; labels must be equal, and --function minds letter case");
@@ -276,13 +288,44 @@ static int render_text(const struct settings *settings, const struct inputs *inp
     return summary_write_with(inputs->profile, settings->clock, &options, out);
 }
 
-static int render_stacks(const struct format *format, const struct inputs *inputs, enum profile_clock clock,
-                         struct buffer *out) {
-    if (!inputs->base)
-        return format->write(inputs->profile, clock, out);
+static void add_flags(struct buffer *out, const char *name, const struct string_list *values) {
+    for (size_t i = 0; i < values->n_items; i++)
+        buffer_printf(out, " --%s %s", name, values->items[i]);
+}
+
+/* A page travels without the command that made it. */
+static int render_page(const struct settings *settings, const struct inputs *inputs, struct buffer *out) {
+    CLEANUP(buffer_done) struct buffer filters = {0}, doubt = {0};
+    const char *selection[2] = {NULL}, *caveats[2] = {NULL};
+
+    for (size_t i = 0; i < settings->matches.n_items; i++)
+        buffer_printf(&filters, " --match %s=%s", settings->matches.items[i].key,
+                      settings->matches.items[i].value);
+    add_flags(&filters, "function", &settings->functions);
+    add_flags(&filters, "hide", &settings->hide);
+    if (settings->reverse)
+        buffer_add_string(&filters, " --reverse");
+    if (settings->normalize)
+        buffer_add_string(&filters, " --normalize");
+    if (inputs->with_doubtful_unit)
+        buffer_printf(&doubt, MAY_BE_COUNTS ".", basename(inputs->with_doubtful_unit));
+    if (filters.error < 0 || doubt.error < 0)
+        return -ENOMEM;
+
+    selection[0] = filters.size > 0 ? filters.data + 1 : NULL;
+    caveats[0] = doubt.data;
+    return html_write_described(&(struct html_side){inputs->profile, 0, selection, caveats},
+                                inputs->base ? &(struct html_side){inputs->base, 0, selection} : NULL,
+                                settings->clock, out);
+}
+
+static int render_stacks(const struct settings *settings, const struct format *format,
+                         const struct inputs *inputs, struct buffer *out) {
     if (streq(format->name, "html"))
-        return html_write_diff(inputs->base, inputs->profile, clock, out);
-    return diff_write_folded(inputs->base, inputs->profile, clock, out);
+        return render_page(settings, inputs, out);
+    if (inputs->base)
+        return diff_write_folded(inputs->base, inputs->profile, settings->clock, out);
+    return format->write(inputs->profile, settings->clock, out);
 }
 
 static int reverse_copy(const struct profile *profile, struct profile **ret) {
@@ -293,19 +336,19 @@ static int reverse_copy(const struct profile *profile, struct profile **ret) {
 
 /* Text reverses only its tree, so that own time in its tables keeps its meaning. */
 static int write_report(const struct settings *settings, const struct inputs *inputs, struct output *output) {
-    CLEANUP(inputs_done) struct inputs reversed = {0};
+    CLEANUP(inputs_done) struct inputs reversed = {.with_doubtful_unit = inputs->with_doubtful_unit};
     CLEANUP(buffer_done) struct buffer bytes = {0};
     int r;
 
     if (is_text(output))
         r = render_text(settings, inputs, &bytes);
     else if (!settings->reverse)
-        r = render_stacks(output->format, inputs, settings->clock, &bytes);
+        r = render_stacks(settings, output->format, inputs, &bytes);
     else if (reverse_copy(inputs->profile, &reversed.profile) < 0 ||
              reverse_copy(inputs->base, &reversed.base) < 0)
         r = -ENOMEM;
     else
-        r = render_stacks(output->format, &reversed, settings->clock, &bytes);
+        r = render_stacks(settings, output->format, &reversed, &bytes);
     if (r < 0)
         return log_error(r, "cannot write %s: %s", output->path, strerror(-r));
 
@@ -331,6 +374,13 @@ static int check_output(const struct settings *settings, const struct output *ou
     return 0;
 }
 
+static int spare_inputs(const struct settings *settings, const char *const *paths,
+                        const struct output *output) {
+    int r = output_spare_all(output, paths);
+
+    return r < 0 ? r : output_spare_all(output, settings->base.items);
+}
+
 static int report(struct settings *settings, const char *const *paths) {
     CLEANUP(output_done) struct output file = OUTPUT_CLOSED, screen = OUTPUT_CLOSED;
     CLEANUP(inputs_done) struct inputs inputs = {0};
@@ -348,6 +398,10 @@ static int report(struct settings *settings, const char *const *paths) {
         r = settings->format ? output_open_as(&file, path, settings->format) : output_open(&file, path);
     if (r >= 0 && path)
         r = check_output(settings, &file);
+    if (r >= 0)
+        r = spare_inputs(settings, paths, &file);
+    if (r >= 0)
+        r = spare_inputs(settings, paths, &screen);
 
     if (r >= 0)
         r = read_inputs(settings, paths, &inputs);

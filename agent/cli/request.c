@@ -28,6 +28,12 @@
 struct body {
     struct buffer bytes;
     bool is_given;
+    struct string_list paths;
+};
+
+struct token_file {
+    const char *path;
+    struct secret secret;
 };
 
 struct settings {
@@ -40,9 +46,9 @@ struct settings {
     const char *ca_file;
 
     const char *debug_header;
-    struct secret debug_token;
+    struct token_file debug_token;
     const char *collector;
-    struct secret token;
+    struct token_file token;
     uint64_t wait_ns;
 
     enum profile_clock clock;
@@ -55,11 +61,13 @@ struct run {
     struct probe *probes; /* in the end, those that were found */
     size_t n_probes;
     struct profile *profile;
+    size_t n_partial;
 };
 
 static void settings_done(struct settings *settings) {
     string_list_done(&settings->headers);
     buffer_done(&settings->body.bytes);
+    string_list_done(&settings->body.paths);
 }
 
 static void run_done(struct run *run) {
@@ -96,6 +104,9 @@ static int flag_data(const char *value, void *field, struct error *error) {
     if (value[0] != '@')
         return buffer_add_string(&body->bytes, value);
 
+    r = flag_append(value + 1, &body->paths, error);
+    if (r < 0)
+        return r;
     r = streq(value, "@-") ? fd_read_all(STDIN_FILENO, MAX_DATA_BYTES, &file)
                            : file_read_all(AT_FDCWD, value + 1, MAX_DATA_BYTES, &file);
     for (size_t at = 0; r >= 0 && at < file.size;) {
@@ -107,24 +118,31 @@ static int flag_data(const char *value, void *field, struct error *error) {
     return r;
 }
 
+static int flag_token_file(const char *value, void *field, struct error *error) {
+    struct token_file *file = field;
+
+    file->path = value;
+    return secret_read(value, &file->secret, error);
+}
+
 #define AT(member) offsetof(struct settings, member)
 
 static const struct flag flags[] = {
     {'n', "count", "N", "Send it this many times and combine the profiles", flag_count, AT(n_requests)},
     FLAG_OUTPUT(AT(output)),
     FLAG_CLOCK(AT(clock)),
-    {'H', "header", "'NAME: VALUE'", "Add this header", flag_header, AT(headers)},
+    {'H', "header", "'NAME: VALUE'", "Add this header", flag_header, AT(headers), FLAG_ADDS},
     {'X', "request", "METHOD", "Use this method", flag_string, AT(method)},
-    {0, "data", "DATA|@FILE", "POST this", flag_data, AT(body)},
+    {0, "data", "DATA|@FILE", "POST this", flag_data, AT(body), FLAG_ADDS},
     {'k', "insecure", NULL, "Do not check the site's TLS certificate", flag_switch, AT(insecure)},
     {0, "cacert", "FILE", "Trust this CA, for the site and the collector", config_readable_file, AT(ca_file)},
     {0, "debug-header", "NAME", "The agent's debug header (default: " WIKIMEDIA_DEBUG_HEADER ")", flag_string,
      AT(debug_header)},
-    {0, "debug-token-file", "FILE", "The token that the debug header must carry", secret_read,
+    {0, "debug-token-file", "FILE", "The token that the debug header must carry", flag_token_file,
      AT(debug_token)},
     {0, "collector", "URL", "Default: $" COLLECTOR_VARIABLE ", else " DEFAULT_COLLECTOR_URL, config_url,
      AT(collector)},
-    {0, "token-file", "FILE", "The collector's read token", secret_read, AT(token)},
+    {0, "token-file", "FILE", "The collector's read token", flag_token_file, AT(token)},
     {0, "wait", "SECONDS", "How long to wait for the profile (default: 15)", flag_seconds, AT(wait_ns)},
 };
 
@@ -149,7 +167,7 @@ static int collector_failed(const struct run *run, int r, const struct error *er
 static int connect_collector(struct run *run) {
     const struct settings *settings = run->settings;
     const struct fetch_options options = {.ca_file = settings->ca_file,
-                                          .bearer_token = settings->token.text,
+                                          .bearer_token = settings->token.secret.text,
                                           .timeout_ns = COLLECTOR_TIMEOUT_NS};
     struct error error = {0};
     int r;
@@ -158,8 +176,12 @@ static int connect_collector(struct run *run) {
     r = fetcher_new(&options, &run->collector.fetcher);
     if (r >= 0)
         r = query_status(&run->collector, &error);
-    if (r < 0 && r != -EACCES)
-        error_format(&error, "%s; start it, or name another with --collector URL", error_message(&error, r));
+    if (r < 0 && r != -EACCES) {
+        const struct error cause = error;
+
+        error_format(&error, "%s; %s with --collector URL", error_message(&cause, r),
+                     r == -EPROTO ? "name the collector" : "start it, or name another");
+    }
     return r < 0 ? collector_failed(run, r, &error) : 0;
 }
 
@@ -169,7 +191,7 @@ static int send_requests(struct run *run) {
         .request = {settings->url, settings->method, settings->headers.items,
                     settings->body.is_given ? &settings->body.bytes : NULL},
         .debug_header = settings->debug_header,
-        .debug_token = settings->debug_token.text,
+        .debug_token = settings->debug_token.secret.text,
     };
     CLEANUP(fetcher_freep) struct fetcher *fetcher = NULL;
     struct error error = {0};
@@ -219,6 +241,7 @@ static int collect_profiles(struct run *run) {
         if (r < 0)
             return collector_failed(run, r, &error);
         n_ordinary += !probe.execution.is_debug;
+        run->n_partial += probe.execution.is_abandoned || probe.execution.has_lost_samples;
         run->probes[run->n_probes++] = probe;
     }
 
@@ -230,6 +253,10 @@ static int collect_profiles(struct run *run) {
     if (run->n_probes < n_sent)
         log_warning("%zu of the %zu requests did not reach the collector in time", n_sent - run->n_probes,
                     n_sent);
+    if (run->n_partial > 0)
+        log_warning(
+            "%zu of %zu lost some of their samples, so the profile is incomplete; the agent's log says why",
+            run->n_partial, run->n_probes);
     if (n_ordinary > 0)
         log_warning(
             "%zu of %zu sampled at the ordinary rate; for 1 kHz, start the agent with --debug-header %s, give its token if it has one, and keep within its cap per minute",
@@ -315,18 +342,30 @@ static int save_result(const struct run *run, struct output *output) {
         r = query_timeline(&run->collector, execution, run->settings->clock, &timeline, &error);
         r = r < 0 ? collector_failed(run, r, &error) : output_write_bytes(output, &timeline);
     } else {
-        r = output_write(output, run->profile, run->settings->clock);
+        const char *const caveats[] = {
+            run->n_partial > 0 ? "Incomplete: some of the samples were lost." : NULL, NULL};
+
+        r = output_write(output, &(struct html_side){run->profile, .caveats = caveats}, run->settings->clock);
     }
     if (r >= 0)
         log_info("wrote %s", output->path);
     return r;
 }
 
+static int open_output(struct output *output, const struct settings *settings) {
+    const char *const inputs[] = {settings->token.path, settings->debug_token.path, settings->ca_file};
+    int r = output_open(output, settings->output);
+
+    for (size_t i = 0; i < ARRAY_SIZE(inputs) && r >= 0; i++)
+        r = output_spare(output, inputs[i]);
+    return r < 0 ? r : output_spare_all(output, settings->body.paths.items);
+}
+
 static int request(const struct settings *settings) {
     CLEANUP(output_done) struct output output = OUTPUT_CLOSED;
     CLEANUP(run_done) struct run run = {.settings = settings};
     bool saves = settings->output && !streq(settings->output, "-");
-    int r = saves ? output_open(&output, settings->output) : 0;
+    int r = saves ? open_output(&output, settings) : 0;
 
     if (r >= 0)
         r = connect_collector(&run);

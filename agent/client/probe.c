@@ -91,7 +91,7 @@ int probe_wait(struct probe *probe, const struct collector_client *collector, ui
     for (int pause_ms = FIRST_POLL_MS;; pause_ms = MIN(pause_ms * 3 / 2, LAST_POLL_MS)) {
         int r = look_up(probe, collector, error);
 
-        if (r >= 0 && probe->execution.is_complete)
+        if (r >= 0 && (probe->execution.is_complete || probe->execution.is_abandoned))
             return 0;
         if (r < 0 && r != -ENOENT && r != -EAGAIN)
             return r;

@@ -26,7 +26,7 @@ struct probe {
 int probe_send(struct probe *probe, struct fetcher *fetcher, const struct probe_options *options,
                struct error *error);
 
-/* Polls until the collector has all of it; -ETIMEDOUT at the monotonic deadline. */
+/* Polls until the collector has all of it that will come; -ETIMEDOUT at the monotonic deadline. */
 int probe_wait(struct probe *probe, const struct collector_client *collector, uint64_t deadline_ns,
                struct error *error);
 

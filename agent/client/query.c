@@ -3,40 +3,58 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <strings.h>
 
+#include "base/defaults.h"
 #include "base/text.h"
 #include "export/http.h"
 #include "profile/pprof.h"
 
-/* -ENOENT for a 404. */
+static const char *advice_for_stranger(const struct collector_client *client, int status) {
+    if (status == 400 && strncasecmp(client->url, "http:", strlen("http:")) == 0)
+        return "if that port speaks TLS, start the URL with https://";
+    if (status < 400 || status == 401 || status == 403)
+        return "redirects are not followed and sign-in pages not filled in, so give its final URL, and --token-file FILE";
+    return "check the URL, and any proxy on the way";
+}
+
+/* A proxy's outage may pass. Its 404 says nothing about a request. */
+static int fail_by_stranger(const struct collector_client *client, int status, struct error *error) {
+    return error_set(error, status == 429 || status >= 500 ? -EAGAIN : -EPROTO,
+                     "HTTP %d, but not from a Flashlamp collector; %s", status,
+                     advice_for_stranger(client, status));
+}
+
+/* -ENOENT for the collector's own 404, and -EAGAIN for what may pass. The caller must judge a 200. */
 static int get(const struct collector_client *client, const struct buffer *url, struct buffer *body,
                struct error *error) {
     int status =
         url->error < 0 ? url->error : fetch(client->fetcher, &(struct fetch_request){url->data}, body, error);
 
     if (status < 0 || status == 200)
-        return MIN(status, 0);
+        return status == -EIO ? -EAGAIN : MIN(status, 0);
+    if (!fetched_header(client->fetcher, COLLECTOR_ERROR_HEADER))
+        return fail_by_stranger(client, status, error);
     if (status == 401)
         return error_set(error, -EACCES, "it wants its read token; give --token-file FILE");
-
-    /* The collector explains in one line. A proxy's page is no use here. */
-    body->data[body->data[0] == '<' ? 0 : strcspn(body->data, "\r\n")] = '\0';
     return error_set(error,
                      status == 404   ? -ENOENT
                      : status == 503 ? -EAGAIN
                                      : -EIO,
-                     "HTTP %d%s%s", status, body->data[0] ? ": " : "", body->data);
+                     "HTTP %d: %.*s", status, (int)MIN(strcspn(body->data, "\r\n"), sizeof(error->message)),
+                     body->data);
 }
 
-static int get_json(const struct collector_client *client, const struct buffer *url, json_t **ret,
-                    struct error *error) {
+/* The collector's answer is known by having `member`. */
+static int get_json(const struct collector_client *client, const struct buffer *url, const char *member,
+                    json_t **ret, struct error *error) {
     CLEANUP(buffer_done) struct buffer body = {0};
     int r = get(client, url, &body, error);
 
     if (r < 0)
         return r;
     *ret = json_loadb(body.data, body.size, 0, NULL);
-    return *ret ? 0 : error_set(error, -EBADMSG, "its answer is not a Flashlamp collector's");
+    return json_object_get(*ret, member) ? 0 : fail_by_stranger(client, 200, error);
 }
 
 int query_status(const struct collector_client *client, struct error *error) {
@@ -44,7 +62,7 @@ int query_status(const struct collector_client *client, struct error *error) {
     json_auto_t *status = NULL;
 
     url_add_route(&url, client->url, "/api/v1/status");
-    return get_json(client, &url, &status, error);
+    return get_json(client, &url, "retention_seconds", &status, error);
 }
 
 static uint64_t number_of(const json_t *object, const char *name) {
@@ -73,7 +91,7 @@ int query_execution(const struct collector_client *client, const char *request_i
     url_add_escaped(&url, request_id);
     if (max_age_s > 0)
         buffer_printf(&url, "&from=-%" PRIu64, max_age_s);
-    r = get_json(client, &url, &answer, error);
+    r = get_json(client, &url, "executions", &answer, error);
     if (r < 0)
         return r;
 
@@ -84,6 +102,8 @@ int query_execution(const struct collector_client *client, const char *request_i
 
     *ret = (struct execution){
         .is_complete = json_is_true(json_object_get(newest, "complete")),
+        .is_abandoned = json_is_true(json_object_get(newest, "abandoned")),
+        .has_lost_samples = has_flag(newest, "incomplete"),
         .is_debug = has_flag(newest, "debug"),
         .has_timeline = json_is_true(json_object_get(newest, "has_timeline")),
         .duration_ns = number_of(newest, "duration_ns"),
@@ -115,10 +135,15 @@ int query_profile(const struct collector_client *client, const struct execution 
     CLEANUP(buffer_done) struct buffer body = {0};
     int r = get_for_execution(client, "/api/v1/profile", execution, clock, &body, error);
 
+    if (r >= 0 && !fetched_header(client->fetcher, "Flashlamp-Requests"))
+        return fail_by_stranger(client, 200, error);
     return r < 0 ? r : pprof_read(body.data, body.size, &READ_LIMITS_FILE, ret, NULL, error);
 }
 
 int query_timeline(const struct collector_client *client, const struct execution *execution,
                    enum profile_clock clock, struct buffer *ret, struct error *error) {
-    return get_for_execution(client, "/api/v1/execution-timeline", execution, clock, ret, error);
+    int r = get_for_execution(client, "/api/v1/execution-timeline", execution, clock, ret, error);
+    json_auto_t *file = r < 0 ? NULL : json_loadb(ret->data, ret->size, 0, NULL);
+
+    return r < 0 || json_object_get(file, "profiles") ? r : fail_by_stranger(client, 200, error);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* Asking a collector about requests (docs/api.md). */
+/* Asking a collector about requests (docs/api.md). An answer that is not the collector's own gives -EPROTO,
+ * and a failure that may pass -EAGAIN. */
 
 #include "base/hex.h"
 #include "client/fetch.h"
@@ -19,6 +20,8 @@ struct execution {
     char request_id[REQUEST_ID_BYTES];
     char key[HEX_BYTES(EXECUTION_KEY_BYTES)];
     bool is_complete;
+    bool is_abandoned; /* it will never be complete */
+    bool has_lost_samples;
     bool is_debug;
     bool has_timeline;
     uint64_t duration_ns;

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <regex.h>
 #include <zlib.h>
 
 #include "base/clock.h"
@@ -13,6 +14,30 @@
 
 #define CHUNK_BYTES (256 * KIB)
 #define SNIFF_BYTES 64
+#define SIGNATURE_BYTES (4 * KIB)
+
+/* No sample is shorter, unless the rate was raised past a debug request's. */
+#define SHORTEST_USUAL_SAMPLE_NS (1 * NS_PER_MS)
+
+#define NO_STACKS "which has callers and callees but no whole stacks"
+
+/* The formats that people are likely to try. The first whose pattern fits the start of the text is named. */
+static const struct {
+    const char *pattern;
+    const char *refusal;
+} other_formats[] = {
+    {"^(\xff\xfe|\xfe\xff)", "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"},
+    {"^(# callgrind format|==== NEW PROFILING FILE|(version|creator|desc|cmd|events): [^;\r\n]*[\r\n]+[a-z]+: )",
+     "it is a Cachegrind file, as Xdebug writes, " NO_STACKS "; open it in KCachegrind or speedscope"},
+    {"^(TRACE START|Version: [^\r\n]*[\r\n]+File format: )",
+     "it is an Xdebug trace; fold it with FlameGraph's stackcollapse-xdebug.php, and give --period"},
+    {"^0 [^ \r\n]+ [^\r\n]*:-?[0-9]+([\t\r\n]|$)",
+     "it is phpspy's raw output; fold it with phpspy's stackcollapse-phpspy.pl, and give --period (0.0101 for its 99 Hz)"},
+    {"^(\\[?[[:space:]]*\\{[[:space:]]*\"|a:[0-9]+:\\{s:).*(==(>|\\\\u003[eE])|\"main\\(\\)\"|\"simple_url\"|\"request_ts)",
+     "it is a profile of XHProf or XHGui, " NO_STACKS "; open it in XHGui"},
+    {"^(\\[?[[:space:]]*\\{[[:space:]]*\"|<[!?]|<svg|<html)",
+     "it is JSON, HTML or SVG, which is only for viewing; use a .pb.gz or .folded file"},
+};
 
 DEFINE_CLEANUP(gzFile, gzclose)
 
@@ -37,6 +62,24 @@ static bool is_named(const char *path, const char *pattern) {
     return fnmatch(pattern, basename(path), FNM_CASEFOLD) == 0;
 }
 
+bool is_folded_path(const char *path) {
+    return is_named(path, "*.folded") || is_named(path, "*.folded.gz");
+}
+
+bool profile_may_be_counts(const char *path, const struct profile *profile) {
+    size_t n_samples;
+    const struct sample *samples = profile_samples(profile, &n_samples);
+
+    /* Only we mark waits. */
+    if (!is_folded_path(path) || profile_times(profile)->period_ns > 0 ||
+        profile_total(profile)->cpu_ns < profile_total(profile)->wall_ns)
+        return false;
+    for (size_t i = 0; i < n_samples; i++)
+        if (samples[i].weight.wall_ns < SHORTEST_USUAL_SAMPLE_NS)
+            return true;
+    return false;
+}
+
 /* Protobuf soon has a small number, which text never has. */
 static bool looks_binary(const struct buffer *start) {
     for (size_t i = 0; i < MIN(start->size, SNIFF_BYTES); i++)
@@ -45,17 +88,29 @@ static bool looks_binary(const struct buffer *start) {
     return false;
 }
 
-/* Names the formats that people are likely to try. */
-static int refuse_other_formats(const struct buffer *start, struct error *error) {
-    const char *text = start->data;
+static int matches(const char *pattern, const char *text) {
+    regex_t regex;
+    int status;
 
-    if (skip_prefix(text, "\xff\xfe") || skip_prefix(text, "\xfe\xff"))
-        return error_set(error, -EBADMSG, "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
-    if (skip_prefix(text, "{\"") || skip_prefix(text, "{\n") || skip_prefix(text, "{\r") ||
-        skip_prefix(text, "<!"))
-        return error_set(error, -EBADMSG,
-                         "it is JSON or HTML, which is only for viewing; use a .pb.gz or .folded file");
-    if (envelope_peek(text, start->size, NULL, NULL) != -EBADMSG)
+    if (regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        return -ENOMEM;
+    status = regexec(&regex, text, 0, NULL, 0);
+    regfree(&regex);
+    return status == 0;
+}
+
+static int refuse_other_formats(const struct buffer *start, struct error *error) {
+    const char *text = skip_prefix(start->data, "\uFEFF") ?: start->data;
+    char signature[SIGNATURE_BYTES];
+
+    *stpncpy(signature, text + strspn(text, " \t\r\n"), sizeof(signature) - 1) = '\0';
+    for (size_t i = 0; i < ARRAY_SIZE(other_formats); i++) {
+        int r = matches(other_formats[i].pattern, signature);
+
+        if (r != 0)
+            return r < 0 ? r : error_set(error, -EBADMSG, "%s", other_formats[i].refusal);
+    }
+    if (envelope_peek(start->data, start->size, NULL, NULL) != -EBADMSG)
         return error_set(error, -EBADMSG,
                          "it is an upload from an agent's spool, which only the collector reads");
     return 0;
@@ -111,7 +166,7 @@ int profile_load(const char *path, uint64_t period_ns, struct profile **ret, str
                  struct error *error) {
     AUTO_CLOSE int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                          : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    bool is_times = is_named(path, "*.folded") || is_named(path, "*.folded.gz");
+    bool is_times = is_folded_path(path);
     CLEANUP(gzclosep) gzFile file = NULL;
     CLEANUP(buffer_done) struct buffer start = {0};
     bool has_waits;
@@ -133,6 +188,11 @@ int profile_load(const char *path, uint64_t period_ns, struct profile **ret, str
         return load_pprof(file, &start, period_ns, ret, ret_clocks, error);
 
     r = load_folded(file, &start, is_times ? FOLDED_MICROSECONDS : FOLDED_SAMPLES, period_ns, ret, error);
+    if (r >= 0 && period_ns > 0 && profile_may_be_counts(path, *ret)) {
+        CLEANUP(profile_freep) struct profile *counts = TAKE_PTR(*ret);
+
+        r = counts_to_time(counts, period_ns, ret);
+    }
     if (r < 0)
         return r;
 

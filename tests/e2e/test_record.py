@@ -138,3 +138,17 @@ def test_a_terminal_shows_progress(lab):
     subprocess.run([FLASHLAMP, "record", "-p", str(fpm.pid), "-d", "0.6", "-o", lab.dir / "a.txt"],
                    stderr=terminal, check=True, timeout=60)
     assert b"3 PHP processes  (Ctrl-C to finish)" in os.read(reader, 65536)
+
+
+@pytest.mark.parametrize("command", ["record", "top", "dump", "check", "agent"])
+def test_a_second_process_is_refused_rather_than_dropped(lab, command):
+    first, second = (lab.start(["sleep", "inf"]).pid for _ in range(2))
+    result = lab.run([FLASHLAMP, command, "-p", first, "-p", second], check=False, cwd=lab.dir)
+    assert result.returncode == 2 and f"takes one PID, but got '{first}' and '{second}'" in result.stderr
+
+
+def test_the_commands_own_file_is_never_the_output(lab):
+    data = lab.write("data.txt", "precious")
+    result = lab.run([FLASHLAMP, "record", "-o", data, "--", "cat", data], check=False)
+    assert result.returncode == 1 and "both an input and the output" in result.stderr
+    assert data.read_text() == "precious"

@@ -76,7 +76,7 @@ def test_conversions_keep_the_time(report, lab):
     assert copy.total(host="x") == 3000 and copy.label_values("request_id") == set()
 
     expected = report.folded("copy.pb.gz")
-    assert report.folded("out.folded") == expected
+    assert report.folded(shutil.copy(lab.dir / "out.folded", lab.dir / "copy.folded")) == expected
     document = json.loads(report("--format", "speedscope", "out.folded").stdout)
     assert sum(document["profiles"][0]["weights"]) == 7000
     assert {frame["name"] for frame in document["shared"]["frames"]} == {"main", "a", "b", "c d"}
@@ -105,6 +105,71 @@ def test_counts_become_time_only_with_a_period(report, lab):
         merged = report.folded("--period", "60", "--strip-prefix", "/srv/*", name, "times.folded")
         assert "index.php;Page::show 62000000" in merged
     assert "--period changed nothing" in report("--period", "60", "-o", "-", "times.folded").stderr
+
+
+def test_excimers_counts_in_a_folded_file_are_not_passed_off_as_time(report, lab):
+    lab.write("excimer.folded", "/srv/index.php;main;work 110\n")
+    result = report("excimer.folded")
+    assert "excimer.folded was read as microseconds" in result.stderr and "--period" in result.stderr
+    assert "give --period" in (lab.dir / "flashlamp-report.html").read_text()
+
+    result = report("--period", "0.001", "-o", "-", "excimer.folded")
+    assert result.stdout.startswith("CPU time: 110 ms") and "warning" not in result.stderr
+
+    lab.write("waits.folded", "main;work 10101\nmain;query;[blocked] 12\n")
+    for name in "times.folded", "waits.folded":
+        assert report("-o", "-", name).stderr == ""
+
+
+def test_a_page_says_how_it_was_filtered(report, lab):
+    report("--match", "host=x", "--function", "main", "--function", "b", "cpu.pb.gz")
+    assert "--match host=x --function main --function b" in (lab.dir / "flashlamp-report.html").read_text()
+
+
+@pytest.mark.parametrize("arguments", [["times.folded"], ["link.folded"], ["-"],
+                                       ["--base", "./times.folded", "cpu.pb.gz"]], ids=" ".join)
+def test_an_input_is_never_the_output(report, lab, arguments):
+    path = lab.dir / "times.folded"
+    path.chmod(0o666)
+    before = path.read_text()
+    (lab.dir / "link.folded").hardlink_to(path)
+    with path.open() as stdin:
+        result = report("-o", path.name, "--hide", "Page", *arguments, stdin=stdin, check=False)
+    assert result.returncode == 1 and "both an input and the output" in result.stderr
+    assert path.read_text() == before
+
+
+def test_a_repeated_flag_is_never_dropped_in_silence(report):
+    result = report("-o", "a.txt", "-o", "b.txt", "cpu.pb.gz", check=False)
+    assert result.returncode == 2 and "got 'a.txt' and 'b.txt'" in result.stderr
+    assert "'2' replaces '1'" in report("-o", "-", "--rows", 1, "--rows", 2, "cpu.pb.gz").stderr
+    assert report("-o", "-", "-o", "-", "--hide", "a", "--hide", "b", "cpu.pb.gz").stderr == ""
+
+
+@pytest.mark.parametrize("text, name", [
+    ("version: 1\ncreator: xdebug 3.2.0 (PHP 8.2.7)\ncmd: /srv/index.php\npart: 1\n", "Cachegrind"),
+    ("\ufeffversion: 1\r\ncreator: xdebug 2.9.8\r\n", "Cachegrind"),
+    ("# callgrind format\nversion: 1\n", "Cachegrind"),
+    ("Version: 3.2.0\nFile format: 4\nTRACE START [2026-01-31 12:00:00]\n", "Xdebug trace"),
+    ("0 usleep <internal>:-1\n1 <main> /srv/index.php:3\n\n", "phpspy"),
+    ("0 Page::show /srv/my site/Page.php:12\t1 <main> /srv/index.php:3\t\n", "phpspy"),
+    ('{"profile":{"main()==>work":{"ct":1,"wt":9},"main()":{"ct":1,"wt":10}},"meta":{}}', "XHGui"),
+    ('[\n  {\n    "_id": "1", "meta": {"url": "/", "simple_url": "/"}}]', "XHGui"),
+    ('a:2:{s:13:"main()==>work";a:1:{s:2:"wt";i:9;}}', "XHProf"),
+    ('<?xml version="1.0"?>\n<svg></svg>', "only for viewing"),
+], ids=lambda value: value[:12])
+def test_other_profilers_files_are_refused_by_name(report, lab, text, name):
+    lab.write("other.folded", text)
+    lab.write("other.gz", gzip.compress(text.encode()))
+    for path in "other.folded", "other.gz":
+        result = report("-o", "-", path, check=False)
+        assert result.returncode == 1 and name in result.stderr and "line " not in result.stderr
+
+
+@pytest.mark.parametrize("root", ["{closure:/a.php(1)}", "{main}", "<main>", "[truncated]", "version:", "0"])
+def test_odd_roots_are_not_taken_for_other_formats(report, lab, root):
+    lab.write("odd.folded", f"{root};work 5000\n")
+    assert report.folded("odd.folded") == [f"{root};work 5000"]
 
 
 def test_differences(report, lab):
@@ -155,6 +220,6 @@ def test_a_refusal_names_its_cause_and_spares_the_output(report, lab, arguments,
     lab.write("view.speedscope.json", '{"shared": {}}')
     lab.write("old.txt", "precious").chmod(0o666)
 
-    result = report("-o", "old.txt", *arguments, check=False)
+    result = report(*([] if "-o" in arguments else ["-o", "old.txt"]), *arguments, check=False)
     assert result.returncode != 0 and cause in result.stderr
     assert (lab.dir / "old.txt").read_text() == "precious" and not (lab.dir / "out.pprof").exists()

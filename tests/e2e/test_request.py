@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.agent import Parrot
 from support.flashlamp import FLASHLAMP, Agent, Collector
 from support.php import Fpm
 from support.pprof import Profile
@@ -131,12 +132,33 @@ def test_says_when_no_profile_comes(site):
     assert not (site.out / "none.txt").exists()
 
 
-def test_sends_nothing_if_the_result_could_not_be_had(site):
-    url = f"{site.url}/index.php"
+def test_only_the_collector_says_that_a_request_is_unknown(site, lab):
+    def proxy(rule):
+        return Nginx(lab, lab.dir, server=f"""location / {{ proxy_pass {site.collector.url}; }}
+                                              location /api/v1/executions {{ {rule} }}""").url
+
+    result = site.request("--collector", proxy("return 404;"), f"{site.url}/index.php", check=False)
+    assert result.returncode == 1 and "HTTP 404, but not from a Flashlamp collector" in result.stderr
+
+    # Each connection's second request, which is the first poll, meets an outage.
+    flaky = proxy(f"if ($connection_requests = 2) {{ return 502; }} proxy_pass {site.collector.url};")
+    assert "call_backend" in site.request("--collector", flaky, f"{site.url}/index.php").stdout
+
+
+def test_sends_nothing_if_the_result_could_not_be_had(site, lab):
+    url, data = f"{site.url}/index.php", lab.write("data.txt", READ_TOKEN)
+    data.chmod(0o666)
+    sign_in, other_api, redirect = (Parrot(lab, b"HTTP/1.0 " + words) for words in (
+        b"200 OK\r\n\r\n<html>Sign in", b'200 OK\r\n\r\n{"ok":true}', b"302 Found\r\nLocation: /in\r\n\r\n"))
     for result, cause in [
         (site.request(url, tokens=(), check=False), "--token-file"),
         (site.request("--collector", f"http://127.0.0.1:{free_port()}", url, check=False), "--collector URL"),
         (site.request("--collector", site.url, url, check=False), "HTTP 404"),
+        (site.request("--collector", sign_in.url, url, check=False), "not from a Flashlamp collector"),
+        (site.request("--collector", other_api.url, url, check=False), "not from a Flashlamp collector"),
+        (site.request("--collector", redirect.url, url, check=False), "redirects are not followed"),
+        (site.request("--data", f"@{data}", "-o", data, url, check=False), "both an input and the output"),
+        (site.request("-o", data, url, tokens=("--token-file", data), check=False), "both an input"),
         (site.request("-o", site.out / "missing" / "p.txt", url, check=False), "No such file"),
         (site.request("-H", "X-Request-Id: mine", url, check=False), "fresh"),
         (site.request(f"file://{site.read_token}", check=False), "not supported"),
