@@ -102,7 +102,9 @@ static uint64_t keep_up(struct collector *collector) {
     int r = upkeep_step(&collector->upkeep, collector->store, &collector->settings.retention,
                         (int64_t)(unix_ns() / NS_PER_SEC));
 
-    if (r < 0 && r != collector->upkeep_failure)
+    if ((r == -ESTALE || r == -EUCLEAN) && r != collector->upkeep_failure)
+        log_error(r, "refusing uploads to %s: %s", collector->settings.db_path, api_failure_message(r));
+    else if (r < 0 && r != collector->upkeep_failure)
         log_warning("cannot roll up or expire data: %s", strerror(-r));
     if (r < 0)
         api_count(collector->api, COUNTER_UPKEEP_FAILURES, 1);

@@ -99,7 +99,8 @@ static enum MHD_Result answer(struct server *server, struct exchange *exchange, 
         .body_size = exchange->body.size,
         .body_failure = exchange->body_failure,
         .header = find_header,
-        .cookie = MHD_lookup_connection_value(exchange->connection, MHD_COOKIE_KIND, SESSION_COOKIE),
+        .cookie =
+            MHD_lookup_connection_value(exchange->connection, MHD_COOKIE_KIND, api_cookie_name(server->api)),
         .context = exchange->connection,
     };
     struct unpacker headers;

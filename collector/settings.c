@@ -80,6 +80,7 @@ static const struct config_section sections[] = {
          {"requests_size", parse_size, FIELD(retention.requests.max_bytes)},
          {"kept_age", parse_age, FIELD(retention.kept.max_age_ns)},
          {"kept_size", parse_size, FIELD(retention.kept.max_bytes)},
+         {"capped_size", parse_size, FIELD(retention.capped_max_bytes)},
          {"aggregates_age", parse_age, FIELD(retention.aggregates.max_age_ns)},
          {"aggregates_size", parse_size, FIELD(retention.aggregates.max_bytes)},
          {"shares_age", parse_age, FIELD(share_max_age_ns)},
@@ -105,10 +106,11 @@ struct command_line {
 
 static const struct flag flags[] = {
     {0, "config", "FILE", "Read settings from FILE (default: " DEFAULT_CONFIG_PATH ")", flag_string,
-     OPTION(config_path)},
+     OPTION(config_path), FLAG_ONCE},
     {0, "listen", "ADDRESS:PORT", "Listen there (default: 127.0.0.1:8740; port 0 picks a free one)",
-     listen_address_parse, OPTION(settings.listen)},
-    {0, "db", "FILE", "Keep the data in FILE (default: flashlamp.db)", parse_path, OPTION(settings.db_path)},
+     listen_address_parse, OPTION(settings.listen), FLAG_ONCE},
+    {0, "db", "FILE", "Keep the data in FILE (default: flashlamp.db)", parse_path, OPTION(settings.db_path),
+     FLAG_ONCE},
     {0, "check-config", NULL, "Check the settings and exit", flag_switch, OPTION(check_config)},
     {0, "version", NULL, "Print the version", flag_switch, OPTION(show_version)},
 };
@@ -130,6 +132,7 @@ void settings_set_defaults(struct settings *settings) {
         .listen.v4 = {AF_INET, htons(DEFAULT_PORT), {htonl(INADDR_LOOPBACK)}},
         .retention.requests = {6 * HOUR * NS_PER_SEC, 4 * GIB},
         .retention.kept = {30 * DAY * NS_PER_SEC, 2 * GIB},
+        .retention.capped_max_bytes = 4 * GIB,
         .retention.aggregates = {365 * DAY * NS_PER_SEC, 10 * GIB},
         .share_max_age_ns = 30 * DAY * NS_PER_SEC,
         .max_query_bytes = 512 * MIB,

@@ -2,14 +2,17 @@
 /* Who may upload and who may read. Share links are in sharing.c. */
 
 #include <inttypes.h>
+#include <openssl/rand.h>
 
 #include "base/address.h"
 #include "base/parse.h"
 #include "base/signature.h"
 #include "base/text.h"
 #include "collector/api/call.h"
+#include "collector/store/sessions.h"
 
 #define SESSION_SECONDS (30 * DAY)
+#define COOKIE_BYTES (48 + SIGNATURE_BYTES)
 
 /* Without secrets we listen on loopback, and trust whoever is on this machine. That must not extend to all
  * that a proxy here lets in, nor to a web page whose own name has been pointed at 127.0.0.1. */
@@ -49,17 +52,44 @@ int access_check_uploader(struct call *call) {
     return r;
 }
 
-/* A session is its expiry and a signature of that by the token. Nothing is stored, and a new token ends them
- * all. */
-static int check_session(const struct call *call, const char *session) {
-    size_t size = strcspn(session, ".");
-    char number[24];
-    uint64_t expiry;
+/* A cookie is EXPIRY.ID.SIGNATURE. The token signs the rest and the cookie's name, so a new token ends every
+ * session, and another collector with the same token takes none of them. */
+static int make_cookie(const struct call *call, const struct session *session, char ret[COOKIE_BYTES]) {
+    char text[sizeof(call->api->cookie_name) + COOKIE_BYTES];
+    int size = snprintf(ret, COOKIE_BYTES, "%" PRId64 ".%" PRId64 ".", session->expires, session->id);
 
-    snprintf(number, sizeof(number), "%.*s", (int)MIN(size, sizeof(number) - 1), session);
-    if (!session[size] || parse_u64(number, (uint64_t)call->now, INT64_MAX, &expiry) < 0)
+    snprintf(text, sizeof(text), "%s=%s", call->api->cookie_name, ret);
+    return signature_make(call->settings.read_token.text, text, strlen(text), ret + size);
+}
+
+/* -EKEYREJECTED unless the request has a cookie that we made, and that has not expired. */
+static int read_cookie(const struct call *call, struct session *ret) {
+    const char *cookie = call->request->cookie;
+    char copy[COOKIE_BYTES], *rest = copy;
+    uint64_t expires, id;
+    int r;
+
+    if (!cookie || !*call->settings.read_token.text)
         return -EKEYREJECTED;
-    return signature_verify(call->settings.read_token.text, session, size, session + size + 1);
+    snprintf(copy, sizeof(copy), "%s", cookie);
+    if (parse_u64(strsep(&rest, "."), (uint64_t)call->now, INT64_MAX, &expires) < 0 || !rest ||
+        parse_u64(strsep(&rest, "."), 0, INT64_MAX, &id) < 0)
+        return -EKEYREJECTED;
+
+    *ret = (struct session){(int64_t)id, (int64_t)expires};
+    r = make_cookie(call, ret, copy);
+    if (r < 0)
+        return r;
+    return secret_slice_equals(slice_of(copy), slice_of(cookie)) ? 0 : -EKEYREJECTED;
+}
+
+static int check_session(const struct call *call) {
+    struct session session;
+    int r = read_cookie(call, &session);
+
+    if (r >= 0)
+        r = session_has_ended(call->api->store, &session);
+    return r > 0 ? -EKEYREJECTED : r;
 }
 
 int access_check_reader(struct call *call) {
@@ -73,7 +103,7 @@ int access_check_reader(struct call *call) {
 
     if (secret_authorises(&call->settings.read_token, header))
         return 0;
-    r = call->request->cookie ? check_session(call, call->request->cookie) : -EKEYREJECTED;
+    r = check_session(call);
     if (r == -EKEYREJECTED)
         return error_set(&call->error, r,
                          "%s; give it as 'Authorization: Bearer TOKEN', or as in http://me:TOKEN@HOST/",
@@ -85,8 +115,8 @@ static int set_session(struct call *call, const char *session, int64_t seconds) 
     CLEANUP(buffer_done) struct buffer cookie = {0};
     const char *scheme = call_header(call, "X-Forwarded-Proto");
 
-    if (buffer_printf(&cookie, SESSION_COOKIE "=%s; Max-Age=%" PRId64 "; Path=%s/; HttpOnly; SameSite=Lax%s",
-                      session, seconds, call->settings.path_prefix,
+    if (buffer_printf(&cookie, "%s=%s; Max-Age=%" PRId64 "; Path=%s/; HttpOnly; SameSite=Lax%s",
+                      call->api->cookie_name, session, seconds, call->settings.path_prefix,
                       scheme && streq(scheme, "https") ? "; Secure" : "") < 0)
         return cookie.error;
     call_add_header(call, "Set-Cookie", cookie.data);
@@ -95,10 +125,11 @@ static int set_session(struct call *call, const char *session, int64_t seconds) 
 }
 
 int handle_login(struct call *call) {
-    char session[24 + SIGNATURE_BYTES];
+    struct session session = {.expires = call->now + SESSION_SECONDS};
+    char cookie[COOKIE_BYTES];
     json_auto_t *body = NULL;
     const char *token;
-    int size, r;
+    int r;
 
     r = call_read_json(call, &body);
     if (r < 0)
@@ -111,11 +142,18 @@ int handle_login(struct call *call) {
     if (!secret_equals(&call->settings.read_token, token))
         return error_set(&call->error, -EKEYREJECTED, "the read token is wrong");
 
-    size = snprintf(session, sizeof(session), "%" PRId64 ".", call->now + SESSION_SECONDS);
-    r = signature_make(call->settings.read_token.text, session, (size_t)size - 1, session + size);
-    return r < 0 ? r : set_session(call, session, SESSION_SECONDS);
+    if (RAND_bytes((unsigned char *)&session.id, sizeof(session.id)) != 1)
+        return -EIO;
+    session.id &= INT64_MAX;
+    r = make_cookie(call, &session, cookie);
+    return r < 0 ? r : set_session(call, cookie, SESSION_SECONDS);
 }
 
 int handle_logout(struct call *call) {
-    return set_session(call, "", 0);
+    struct session session;
+    int r = read_cookie(call, &session);
+
+    if (r >= 0)
+        r = session_end(call->api->store, &session);
+    return r < 0 && r != -EKEYREJECTED ? r : set_session(call, "", 0);
 }

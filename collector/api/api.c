@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Routing, and what all answers have in common. */
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "collector/api/call.h"
-#include "collector/store/shares.h"
 
 #define MAX_UPLOAD_BYTES (16 * MIB)
 #define UPLOAD_SLOTS 2
@@ -40,6 +41,7 @@ static const struct route {
     {"GET", "api/v1/status", ROUTE_QUERY, handle_status},
     {"POST", "api/v1/login", ROUTE_PUBLIC, handle_login},
     {"POST", "api/v1/logout", ROUTE_PUBLIC, handle_logout},
+    {"GET", "api/v1/shares", ROUTE_STATUS, handle_share_list},
     {"POST", "api/v1/shares", ROUTE_CHANGE, handle_share_create},
     {"DELETE", "api/v1/shares/", ROUTE_CHANGE, handle_share_revoke},
     {"GET", "api/v1/share", ROUTE_SHARE, handle_share},
@@ -69,15 +71,36 @@ static const struct failure {
     {EBUSY, 503, "the collector is too busy; try again"},
     {ENOMEM, 503, "the collector is out of memory; try again"},
     {ENOSPC, 507, "the collector's disk is full; free some space, or lower the sizes in [retention]"},
-    {EUCLEAN, 500, "the collector's database is damaged; restore it from a backup, or move it away"},
+    {EUCLEAN, 500,
+     "the collector's database is damaged; stop the collector, and restore the file from a backup or move it away"},
+    {ESTALE, 503,
+     "the collector's database or its log was deleted, moved or replaced; restart the collector"},
 };
+
+static const struct failure *find_failure(int r) {
+    static const struct failure other = {.status = 500};
+
+    for (size_t i = 0; i < ARRAY_SIZE(failures); i++)
+        if (failures[i].error == -r)
+            return &failures[i];
+    return &other;
+}
+
+const char *api_failure_message(int r) {
+    return find_failure(r)->message;
+}
 
 int api_new(struct store *store, const struct settings *settings, struct api **ret) {
     struct api *api = malloc(sizeof(*api));
 
     if (!api)
         return -ENOMEM;
-    *api = (struct api){.store = store, .settings_mutex = PTHREAD_MUTEX_INITIALIZER, .settings = *settings};
+    *api = (struct api){.store = store,
+                        .settings_mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .settings = *settings,
+                        .shares_mutex = PTHREAD_MUTEX_INITIALIZER};
+    snprintf(api->cookie_name, sizeof(api->cookie_name), COOKIE_PREFIX "%08" PRIx32,
+             (uint32_t)store_identity(store));
     sem_init(&api->upload_slots, 0, UPLOAD_SLOTS);
     *ret = api;
     return 0;
@@ -101,6 +124,10 @@ void api_configure(struct api *api, const struct settings *settings) {
 
 void api_count(struct api *api, enum api_counter counter, uint64_t n) {
     api->counters[counter] += n;
+}
+
+const char *api_cookie_name(const struct api *api) {
+    return api->cookie_name;
 }
 
 size_t api_max_body_bytes(const char *target) {
@@ -132,11 +159,25 @@ static void split_path(struct call *call, char *path) {
     call->path = path ? path : "";
 }
 
-static const struct route *find_route(const char *path) {
+static bool takes_method(const struct route *route, const char *method) {
+    return streq(streq(method, "HEAD") ? "GET" : method, route->method);
+}
+
+/* Of a path that has two, find_route() falls back on the GET. */
+static const char *methods_of(const struct route *route) {
+    return route->handle == handle_share_list ? "GET, POST" : route->method;
+}
+
+/* The path's route for that method, or else its first. */
+static const struct route *find_route(const char *method, const char *path) {
+    const struct route *found = NULL;
+
     for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++)
-        if (has_suffix(route->path, "/") ? skip_prefix(path, route->path) != NULL : streq(path, route->path))
-            return route;
-    return &page_route;
+        if ((has_suffix(route->path, "/") ? skip_prefix(path, route->path) != NULL
+                                          : streq(path, route->path)) &&
+            (!found || takes_method(route, method)))
+            found = route;
+    return found ? found : &page_route;
 }
 
 static int begin_reading(struct call *call) {
@@ -172,8 +213,8 @@ static int dispatch(struct call *call, const struct route *route, const char *qu
 
     if (route == &page_route && skip_prefix(call->path, "api/"))
         return error_set(&call->error, -ENOENT, "there is no such route in this version of the API");
-    if (!streq(streq(request->method, "HEAD") ? "GET" : request->method, route->method))
-        return error_set(&call->error, -EOPNOTSUPP, "this route takes %s", route->method);
+    if (!takes_method(route, request->method))
+        return error_set(&call->error, -EOPNOTSUPP, "this route takes %s", methods_of(route));
     if (request->body_failure == -EFBIG)
         return error_set(&call->error, -EFBIG, "the body is larger than the limit of %zu KiB",
                          api_max_body_bytes(request->target) / KIB);
@@ -183,6 +224,8 @@ static int dispatch(struct call *call, const struct route *route, const char *qu
     r = params_parse(&call->params, route == &page_route ? "" : query);
     if (r >= 0)
         r = admit(call, route);
+    if (r >= 0 && route->kind == ROUTE_QUERY)
+        call_add_number_header(call, "Flashlamp-Now", call->now);
     return r < 0 ? r : route->handle(call);
 }
 
@@ -199,16 +242,13 @@ static void log_failure(struct call *call, const struct route *route, const char
 }
 
 static void reply_failure(struct call *call, const struct route *route, int r) {
-    const char *message = error_message(&call->error, r);
+    const struct failure *failure = find_failure(r);
+    const char *message =
+        failure->message && !*call->error.message ? failure->message : error_message(&call->error, r);
     char escaped[TEXT_ESCAPED_BYTES(sizeof(call->error.message))];
 
     http_response_done(call->response);
-    call->response->status = 500;
-    for (size_t i = 0; i < ARRAY_SIZE(failures); i++)
-        if (failures[i].error == -r) {
-            call->response->status = failures[i].status;
-            message = failures[i].message && !*call->error.message ? failures[i].message : message;
-        }
+    call->response->status = failure->status;
 
     buffer_printf(&call->response->body, "%s\n", text_ensure(escaped, sizeof(escaped), message));
     call_add_header(call, "Content-Type", "text/plain; charset=utf-8");
@@ -216,7 +256,7 @@ static void reply_failure(struct call *call, const struct route *route, int r) {
     if (r == -EKEYREJECTED)
         call_add_header(call, "WWW-Authenticate", "Bearer"); /* Basic would raise the browser's own dialog */
     if (r == -EOPNOTSUPP)
-        call_add_header(call, "Allow", route->method);
+        call_add_header(call, "Allow", methods_of(route));
     log_failure(call, route, message);
 }
 
@@ -287,7 +327,7 @@ void api_handle(struct api *api, const struct http_request *request, struct http
 
     if (path) {
         split_path(&call, strsep(&query, "?"));
-        route = find_route(call.path);
+        route = find_route(request->method, call.path);
         r = dispatch(&call, route, query ? query : "");
     }
     if (r >= 0) {
@@ -296,6 +336,7 @@ void api_handle(struct api *api, const struct http_request *request, struct http
         r = MIN(ret->headers.error, ret->body.error);
     }
     if (r < 0) {
+        store_note_result(api->store, r);
         reply_failure(&call, route, r);
         add_default_headers(&call);
     }

@@ -5,15 +5,13 @@
 
 #include "collector/settings.h"
 
-#define SESSION_COOKIE "flashlamp_session"
-
 struct http_request {
     const char *method;
     const char *target; /* the path and query, still encoded */
     const char *body;
     size_t body_size;
     int body_failure;   /* why the body was dropped: -EFBIG past api_max_body_bytes(), -EBUSY or -ENOMEM */
-    const char *cookie; /* the value of SESSION_COOKIE, or NULL */
+    const char *cookie; /* the value of api_cookie_name(), or NULL */
 
     const char *(*header)(const struct http_request *request, const char *name); /* NULL if it is absent */
     void *context;
@@ -57,6 +55,13 @@ DEFINE_CLEANUP(struct api *, api_free)
 
 void api_configure(struct api *api, const struct settings *settings);
 void api_count(struct api *api, enum api_counter counter, uint64_t n);
+
+/* Browsers share cookies between the ports of a host, so each collector has a name of its own for its
+ * session. */
+const char *api_cookie_name(const struct api *api);
+
+/* The sentence for a failure that needs no details, or NULL. */
+const char *api_failure_message(int r);
 
 /* Only an upload may be large: the other bodies are JSON, which takes many times its size once parsed. */
 size_t api_max_body_bytes(const char *target);

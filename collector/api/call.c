@@ -71,3 +71,13 @@ int call_take_selection(struct call *call, struct selection *ret) {
     ret->range.from = MIN(ret->range.from, ret->range.until);
     return r;
 }
+
+json_t *labels_to_json(const struct series *series) {
+    json_auto_t *labels = json_object();
+    struct label_match label;
+
+    for (size_t position = 0; series_next_label(series, &position, &label);)
+        if (json_object_set_new(labels, label.key, json_string(label.value)) < 0)
+            return NULL;
+    return TAKE_PTR(labels);
+}

@@ -11,6 +11,17 @@
 
 #include "collector/api/api.h"
 #include "collector/api/params.h"
+#include "collector/store/shares.h"
+
+#define COOKIE_PREFIX "flashlamp_session_"
+#define N_FRESH_SHARES 8
+
+/* A link that a browser has just made. The database cannot give its token again. */
+struct fresh_share {
+    uint64_t content_hash;
+    struct range life;
+    char token[SHARE_TOKEN_BYTES];
+};
 
 struct api {
     struct store *store;
@@ -18,6 +29,12 @@ struct api {
 
     pthread_mutex_t settings_mutex;
     struct settings settings;
+
+    char cookie_name[sizeof(COOKIE_PREFIX) + 8];
+
+    pthread_mutex_t shares_mutex;
+    struct fresh_share fresh_shares[N_FRESH_SHARES];
+    size_t n_shares_made;
 
     _Atomic uint64_t counters[N_API_COUNTERS];
     _Atomic int64_t storage_failed_at; /* 0 once an upload has been stored since */
@@ -35,6 +52,7 @@ struct call {
     struct params params;
     struct reader reader; /* for routes that read */
     int64_t now;
+    char as_of[N_REQUEST_TABLES * 21]; /* the reader's horizon, for routes that read requests */
 
     /* Below a share link. Then `now` is the link's creation, once it has been found. */
     const char *share_token;
@@ -60,6 +78,8 @@ int call_read_json(struct call *call, json_t **ret);
 /* The range and the filter. It takes all parameters that are left, so it comes last. */
 int call_take_selection(struct call *call, struct selection *ret);
 
+json_t *labels_to_json(const struct series *series);
+
 /* access.c */
 int access_check_reader(struct call *call);
 int access_check_uploader(struct call *call);
@@ -69,6 +89,7 @@ int handle_logout(struct call *call);
 /* sharing.c */
 int access_check_share(struct call *call);
 int handle_share(struct call *call);
+int handle_share_list(struct call *call);
 int handle_share_create(struct call *call);
 int handle_share_revoke(struct call *call);
 
@@ -76,6 +97,12 @@ int handle_share_revoke(struct call *call);
 int handle_timeline(struct call *call);
 int handle_labels(struct call *call);
 int handle_label_values(struct call *call);
+
+/* losses.c */
+/* The member `lost` of an answer. The caller owns `*ret`. */
+int call_find_losses(struct call *call, const struct selection *selection, bool for_list, json_t **ret);
+/* Adds the headers of a profile, and a sentence to `caveats` if anything was lost. */
+int call_report_losses(struct call *call, const struct selection *selection, struct buffer *caveats);
 
 /* profiles.c */
 int handle_profile(struct call *call);
@@ -85,6 +112,7 @@ int handle_execution_timeline(struct call *call);
 struct executions;
 /* Takes the selection too, so it comes last. */
 int call_find_executions(struct call *call, struct executions *ret);
+size_t count_abandoned(const struct executions *executions);
 int handle_requests(struct call *call);
 int handle_executions(struct call *call);
 

@@ -16,9 +16,11 @@ int handle_timeline(struct call *call) {
     json_auto_t *wall = json_array();
     json_auto_t *requests = json_array();
     struct range extent = state_extent(&call->reader.state);
-    struct selection selection;
+    json_auto_t *lost = NULL;
+    struct selection selection, losing;
     struct timeline timeline;
     uint64_t max_points = 300;
+    bool is_from_start;
     int r;
 
     r = params_take_number(&call->params, "points", 2, MAX_POINTS, &max_points);
@@ -26,7 +28,8 @@ int handle_timeline(struct call *call) {
         r = call_take_selection(call, &selection);
     if (r < 0)
         return r;
-    if (selection.range.from == 0)
+    is_from_start = selection.range.from == 0;
+    if (is_from_start)
         selection.range.from =
             extent.from < extent.until ? MIN(extent.from, selection.range.until) : selection.range.until;
 
@@ -35,15 +38,23 @@ int handle_timeline(struct call *call) {
         return r;
     points = timeline.points;
 
+    /* What was lost may be older than all that arrived. */
+    losing = selection;
+    if (is_from_start)
+        losing.range.from = 0;
+    r = call_find_losses(call, &losing, false, &lost);
+    if (r < 0)
+        return r;
+
     for (size_t i = 0; i < timeline.n_points; i++)
         if (json_array_append_new(cpu, json_integer((json_int_t)points[i].cpu_ns)) < 0 ||
             json_array_append_new(wall, json_integer((json_int_t)points[i].wall_ns)) < 0 ||
             json_array_append_new(requests, json_integer((json_int_t)points[i].n_requests)) < 0)
             return -ENOMEM;
-    return call_reply_json(call,
-                           json_pack("{sI sI sI sO sO sO}", "from", (json_int_t)selection.range.from, "until",
-                                     (json_int_t)selection.range.until, "step", (json_int_t)timeline.step,
-                                     "cpu_ns", cpu, "wall_ns", wall, "requests", requests));
+    return call_reply_json(call, json_pack("{sI sI sI sO sO sO sO}", "from", (json_int_t)selection.range.from,
+                                           "until", (json_int_t)selection.range.until, "step",
+                                           (json_int_t)timeline.step, "cpu_ns", cpu, "wall_ns", wall,
+                                           "requests", requests, "lost", lost));
 }
 
 /* Distinct strings, each with a total. */

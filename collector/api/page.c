@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "collector/api/call.h"
-#include "collector/store/shares.h"
 #include "collector/web/assets.h"
 
 #define BASE_START "<base href=\""

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* The routes whose answer is a profile. */
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "collector/api/call.h"
 #include "collector/store/aggregates.h"
 #include "collector/store/executions.h"
 #include "profile/format.h"
+#include "profile/html.h"
 #include "profile/speedscope.h"
 
 #define DEFAULT_STACKS 100000
@@ -13,6 +16,16 @@
 
 /* For a profile that has no tick to tell by: the agent's default rate. */
 #define DEFAULT_PERIOD_NS (NS_PER_SEC / 99)
+
+/* What goes with a profile. */
+struct answer {
+    uint64_t n_requests;
+    struct buffer caveats; /* sentences */
+};
+
+static void answer_done(struct answer *answer) {
+    buffer_done(&answer->caveats);
+}
 
 struct presentation {
     const struct format *format;
@@ -60,7 +73,22 @@ static void set_times(struct call *call, struct profile *profile, uint64_t start
     call_add_number_header(call, "Flashlamp-Requests", (int64_t)n_requests);
 }
 
-static int load_requests(struct call *call, struct profile *profile) {
+/* The losses of the executions' hosts while they ran. */
+static int report_losses_of(struct call *call, const struct executions *executions, struct range range,
+                            struct buffer *caveats) {
+    AUTO_FREE struct label_match *hosts = calloc(executions->series.by_id.size + 1, sizeof(*hosts));
+    struct selection selection = {range, hosts};
+    const struct series *series;
+
+    if (!hosts)
+        return -ENOMEM;
+    MAP_FOREACH(series, &executions->series.by_id)
+        if (series->matches)
+            hosts[selection.n_filter++] = (struct label_match){LABEL_HOST, series_value(series, LABEL_HOST)};
+    return call_report_losses(call, &selection, caveats);
+}
+
+static int load_requests(struct call *call, struct profile *profile, struct answer *answer) {
     CLEANUP(executions_done) struct executions executions = {0};
     uint64_t start_ns = UINT64_MAX, end_ns = 0;
     int64_t n_unfinished = 0;
@@ -76,7 +104,7 @@ static int load_requests(struct call *call, struct profile *profile) {
         return r;
 
     for (size_t i = 0; i < executions.n_items; i++) {
-        const struct request_record *request = &executions.items[i].fragments->record.request;
+        const struct request_record *request = &executions.items[i].record.request;
 
         start_ns = MIN(start_ns, request->start_unix_ns);
         end_ns = MAX(end_ns, add_saturating(request->start_unix_ns, request->duration_ns));
@@ -85,7 +113,19 @@ static int load_requests(struct call *call, struct profile *profile) {
     set_times(call, profile, start_ns, end_ns, executions.n_items);
     call_add_number_header(call, "Flashlamp-Unfinished", n_unfinished);
     call_add_number_header(call, "Flashlamp-Missing", (int64_t)executions.n_missing_ids);
-    return 0;
+    call_add_number_header(call, "Flashlamp-Abandoned", (int64_t)count_abandoned(&executions));
+    call_add_header(call, "Flashlamp-As-Of", call->as_of);
+
+    answer->n_requests = executions.n_items;
+    if (n_unfinished > 0 || executions.n_missing_ids > 0)
+        buffer_printf(&answer->caveats,
+                      "Partial: not all of it has arrived (unfinished executions: %" PRId64
+                      ", unknown IDs: %zu).",
+                      n_unfinished, executions.n_missing_ids);
+    return report_losses_of(
+        call, &executions,
+        (struct range){(int64_t)(start_ns / NS_PER_SEC), (int64_t)(end_ns / NS_PER_SEC) + 1},
+        &answer->caveats);
 }
 
 struct kept_labels {
@@ -104,8 +144,10 @@ static bool keep_label(struct kept_labels *kept, const char *key) {
     return true;
 }
 
-static int load_range(struct call *call, const struct format *format, struct profile *profile) {
-    uint64_t max_stacks = DEFAULT_STACKS, n_requests = 0;
+static int load_range(struct call *call, const struct format *format, struct profile *profile,
+                      struct answer *answer) {
+    uint64_t max_stacks = DEFAULT_STACKS;
+    struct range asked;
     struct kept_labels kept = {0};
     struct selection selection;
     const char *const *by;
@@ -130,17 +172,53 @@ static int load_range(struct call *call, const struct format *format, struct pro
             keep_label(&kept, selection.filter[i].key);
     }
 
+    asked = selection.range;
     r = aggregates_profile(&call->reader, &selection,
                            &(struct aggregate_options){kept.keys, kept.n_keys, max_stacks}, profile,
-                           &n_requests);
-    if (r >= 0)
-        set_times(call, profile, (uint64_t)selection.range.from * NS_PER_SEC,
-                  (uint64_t)selection.range.until * NS_PER_SEC, n_requests);
-    return r;
+                           &answer->n_requests);
+    if (r < 0)
+        return r;
+    set_times(call, profile, (uint64_t)selection.range.from * NS_PER_SEC,
+              (uint64_t)selection.range.until * NS_PER_SEC, answer->n_requests);
+    call_add_number_header(call, "Flashlamp-Latest", call->reader.state.values[STATE_LATEST_START]);
+
+    /* The range that was used stops where the data does, which may be where a loss begins. */
+    if (selection.range.from < selection.range.until)
+        asked =
+            (struct range){MIN(asked.from, selection.range.from), MAX(asked.until, selection.range.until)};
+    selection.range = asked;
+    return call_report_losses(call, &selection, &answer->caveats);
+}
+
+/* A file is read far from the query that made it, so it says what it is of. */
+static int write_html(struct call *call, const struct profile *profile, enum profile_clock clock,
+                      const struct answer *answer) {
+    CLEANUP(buffer_done) struct buffer packed = {0};
+    const char *phrases[MAX_PARAMS + 1] = {0},
+                                     *caveats[] = {answer->caveats.size > 0 ? answer->caveats.data : NULL,
+                                                   NULL};
+    struct unpacker in;
+
+    for (size_t i = 0; i < call->params.n_items; i++) {
+        const struct param *param = &call->params.items[i];
+        const char *key = skip_prefix(param->name, "label.");
+
+        if (!param->is_taken || streq(param->name, LABEL_REQUEST_ID) || streq(param->name, "execution"))
+            buffer_printf(&packed, "%s = %s%c", key ? key : param->name, param->value, '\0');
+    }
+    if (packed.error)
+        return packed.error;
+
+    in = unpacker_of(packed.data, packed.size);
+    for (size_t i = 0; unpacker_left(&in) > 0; i++)
+        phrases[i] = unpack_string(&in);
+    return html_write_described(&(struct html_side){profile, answer->n_requests, phrases, caveats}, NULL,
+                                clock, &call->response->body);
 }
 
 int handle_profile(struct call *call) {
     CLEANUP(profile_freep) struct profile *profile = NULL;
+    CLEANUP(answer_done) struct answer answer = {0};
     struct presentation presentation;
     const char *const *ids;
     int r;
@@ -152,12 +230,18 @@ int handle_profile(struct call *call) {
         return r;
 
     r = params_take_all(&call->params, LABEL_REQUEST_ID, &ids) > 0
-            ? load_requests(call, profile)
-            : load_range(call, presentation.format, profile);
+            ? load_requests(call, profile, &answer)
+            : load_range(call, presentation.format, profile, &answer);
+    if (r >= 0)
+        r = answer.caveats.error;
+    if (r >= 0 && answer.caveats.size > 0)
+        r = profile_set_comment(profile, answer.caveats.data);
     if (r < 0)
         return r;
     add_format_headers(call, &presentation);
-    r = presentation.format->write(profile, presentation.clock, &call->response->body);
+    r = streq(presentation.format->name, "html")
+            ? write_html(call, profile, presentation.clock, &answer)
+            : presentation.format->write(profile, presentation.clock, &call->response->body);
     if (r == -EFBIG)
         return error_set(&call->error, -E2BIG,
                          "the profile is too large for this format; use pprof, or lower max_stacks");
@@ -179,11 +263,12 @@ int handle_execution_timeline(struct call *call) {
     if (r < 0)
         return r;
 
-    while (i < executions.n_items && !executions.items[i].has_timeline)
+    while (i < executions.n_items && !executions.items[i].record.has_timeline)
         i++;
     if (i == executions.n_items)
-        return error_set(&call->error, -ENOENT,
-                         "this request has no timeline: only debug, slow and failed requests keep one");
+        return error_set(
+            &call->error, -ENOENT,
+            "this request has no timeline: only debug, slow and failed requests keep one, up to a cap");
 
     r = window_new(&window);
     if (r >= 0)

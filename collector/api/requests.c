@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /* Request records as JSON: lists of them, and the executions of an ID. */
 
+#include <inttypes.h>
+#include <strings.h>
+
 #include "base/hex.h"
 #include "base/parse.h"
+#include "base/slice.h"
 #include "base/text.h"
 #include "collector/api/call.h"
 #include "collector/store/executions.h"
 #include "collector/store/listing.h"
+#include "collector/store/sums.h"
 
 #define MAX_LISTED 1000
-#define MAX_STATUS 999
 
 /* A list is worth having soon rather than whole: it gets this share of a query's budget. */
 #define LISTING_BUDGET_DIVISOR 4
@@ -27,6 +31,9 @@ static json_t *flags_to_json(uint32_t flags) {
         {REQUEST_COARSENED, "coarsened"},
         {REQUEST_APPROXIMATE, "approximate"},
         {REQUEST_CUT_SHORT, "cut_short"},
+        {REQUEST_RESUMED, "resumed"},
+        {REQUEST_INCOMPLETE, "incomplete"},
+        {REQUEST_FORKED, "forked"},
         {REQUEST_CLI, "cli"},
     };
     json_auto_t *list = json_array();
@@ -37,18 +44,8 @@ static json_t *flags_to_json(uint32_t flags) {
     return TAKE_PTR(list);
 }
 
-static json_t *labels_to_json(const struct series *series) {
-    json_auto_t *labels = json_object();
-    struct label_match label;
-
-    for (size_t position = 0; series_next_label(series, &position, &label);)
-        if (json_object_set_new(labels, label.key, json_string(label.value)) < 0)
-            return NULL;
-    return TAKE_PTR(labels);
-}
-
-static json_t *request_to_json(const struct found *found, bool has_timeline) {
-    const struct request_record *request = &found->record.request;
+static json_t *request_to_json(const struct record *record, const struct series *series) {
+    const struct request_record *request = &record->request;
     const struct {
         const char *name;
         uint64_t value;
@@ -65,39 +62,81 @@ static json_t *request_to_json(const struct found *found, bool has_timeline) {
     };
     char key[HEX_BYTES(EXECUTION_KEY_BYTES)];
     json_auto_t *json =
-        json_pack("{ss ss ss sb sb}", "request_id", found->record.id, "execution",
-                  hex_encode(key, request->execution, EXECUTION_KEY_BYTES), "path", found->record.path,
-                  "final", (request->flags & REQUEST_FINAL) != 0, "has_timeline", has_timeline);
+        json_pack("{ss ss ss sb sb}", "request_id", record->id, "execution",
+                  hex_encode(key, request->execution, EXECUTION_KEY_BYTES), "path", record->path, "final",
+                  (request->flags & REQUEST_FINAL) != 0, "has_timeline", record->has_timeline);
 
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         if (json_object_set_new(json, numbers[i].name, json_integer((json_int_t)numbers[i].value)) < 0)
             return NULL;
-    if (json_object_set_new(json, "labels", labels_to_json(found->series)) < 0 ||
+    if (json_object_set_new(json, "labels", labels_to_json(series)) < 0 ||
         json_object_set_new(json, "flags", flags_to_json(request->flags)) < 0)
         return NULL;
     return TAKE_PTR(json);
 }
 
-static int take_status(struct call *call, struct listing_query *query) {
-    const char *status = "";
-    int r = params_take_string(&call->params, "status", &status);
+static bool add_status(struct slice item, bool *statuses) {
+    char text[4];
     uint64_t code;
 
-    if (r <= 0) {
-        query->max_status = UINT32_MAX;
-    } else if (*status >= '1' && *status <= '9' && streq(status + 1, "xx")) {
-        query->min_status = (uint32_t)(*status - '0') * 100;
-        query->max_status = query->min_status + 99;
-    } else if (parse_u64(status, 0, MAX_STATUS, &code) >= 0) {
-        query->min_status = query->max_status = (uint32_t)code;
-    } else {
-        return error_set(&call->error, -EINVAL,
-                         "status: expected a code such as 503, or a class such as 5xx");
+    if (item.size >= sizeof(text))
+        return false;
+    snprintf(text, sizeof(text), "%.*s", (int)item.size, item.data);
+    if (*text >= '1' && *text <= '9' && strcasecmp(text + 1, "xx") == 0)
+        memset(statuses + (ptrdiff_t)(*text - '0') * 100, true, 100 * sizeof(*statuses));
+    else if (parse_u64(text, 0, LISTING_MAX_STATUS, &code) >= 0)
+        statuses[code] = true;
+    else
+        return false;
+    return true;
+}
+
+/* Returns 1 if there is a filter. */
+static int take_statuses(struct call *call, bool *statuses) {
+    const char *const *lists;
+    size_t n = params_take_all(&call->params, "status", &lists);
+
+    for (size_t i = 0; i < n; i++) {
+        const char *rest = lists[i];
+        bool is_valid = false;
+
+        for (struct slice item; list_next(&rest, &item) && (is_valid = add_status(item, statuses));)
+            continue;
+        if (!is_valid)
+            return error_set(
+                &call->error, -EINVAL,
+                "status: expected codes such as 503, or classes such as 5xx, separated by commas");
     }
+    return n > 0;
+}
+
+/* A range cannot pin a list of requests, as one that started in it may arrive at any later time. `as_of` can.
+ */
+static int take_horizon(struct call *call) {
+    int64_t *horizon = call->reader.horizon;
+    char copy[sizeof(call->as_of) + 1], *rest = copy;
+    const char *given = "";
+    int r = params_take_string(&call->params, "as_of", &given);
+
+    snprintf(copy, sizeof(copy), "%s", given);
+    for (size_t i = 0; r > 0 && i < N_REQUEST_TABLES; i++) {
+        uint64_t row;
+
+        if (parse_u64(strsep(&rest, "."), 1, INT64_MAX, &row) < 0 || !rest != (i == N_REQUEST_TABLES - 1))
+            return error_set(&call->error, -EINVAL, "as_of: expected the as_of of an earlier answer");
+        horizon[i] = (int64_t)row;
+    }
+    if (r >= 0)
+        r = reader_find_horizon(&call->reader);
+
+    for (size_t i = 0, size = 0; i < N_REQUEST_TABLES; i++)
+        size += (size_t)snprintf(call->as_of + size, sizeof(call->as_of) - size, "%s%" PRId64,
+                                 i > 0 ? "." : "", horizon[i]);
     return r;
 }
 
-static int take_listing_query(struct call *call, struct listing_query *ret) {
+/* `ret` comes with a zeroed path search. */
+static int take_listing_query(struct call *call, bool *statuses, struct listing_query *ret) {
     static const char *const kinds[] = {"recent", "slow", "failed", "debug", NULL};
     static const uint32_t flags_of_kinds[] = {0, REQUEST_SLOW, REQUEST_FAILED | REQUEST_KILLED,
                                               REQUEST_DEBUG};
@@ -110,15 +149,24 @@ static int take_listing_query(struct call *call, struct listing_query *ret) {
     struct params *params = &call->params;
     unsigned kind = 0, order = 0, sort = SORT_START;
     uint64_t limit = 100, min_duration_ms = 0;
+    const char *path = "";
+    int r;
 
-    *ret = (struct listing_query){.path = ""};
     if (params_take_choice(params, "kind", kinds, &kind) < 0 ||
         params_take_choice(params, "sort", sorts, &sort) < 0 ||
         params_take_choice(params, "order", orders, &order) < 0 ||
         params_take_number(params, "limit", 1, MAX_LISTED, &limit) < 0 ||
         params_take_number(params, "min_duration_ms", 0, UINT32_MAX, &min_duration_ms) < 0 ||
-        params_take_string(params, "path", &ret->path) < 0 || take_status(call, ret) < 0)
+        params_take_string(params, "path", &path) < 0)
         return -EINVAL;
+    r = take_statuses(call, statuses);
+    ret->statuses = r > 0 ? statuses : NULL;
+    if (r >= 0)
+        r = take_horizon(call);
+    if (r >= 0)
+        r = path_search_start(ret->path, path, &call->error);
+    if (r < 0)
+        return r;
 
     ret->kept_flags = flags_of_kinds[kind];
     ret->sort = sort;
@@ -128,27 +176,47 @@ static int take_listing_query(struct call *call, struct listing_query *ret) {
     return call_take_selection(call, &ret->selection);
 }
 
+/* True if a limit on size has removed slow, failed or debug requests of the range before their age would
+ * have. */
+static bool is_crowded_out(const struct call *call, struct range range) {
+    const int64_t *state = call->reader.state.values;
+    int64_t oldest = call->now - (int64_t)(call->settings.retention.kept.max_age_ns / NS_PER_SEC);
+
+    return MAX(state[STATE_KEPT_GONE], state[STATE_CAPPED_GONE]) > MAX(range.from, oldest);
+}
+
 int handle_requests(struct call *call) {
+    CLEANUP(path_search_done) struct path_search path = {0};
     CLEANUP(listing_done) struct listing listing = {0};
+    bool statuses[LISTING_MAX_STATUS + 1] = {0};
+    struct listing_query query = {.path = &path};
     json_auto_t *list = json_array();
-    struct listing_query query;
+    json_auto_t *lost = NULL;
+    json_auto_t *since = NULL;
+    int64_t whole_since;
     int r;
 
     call->reader.budget_bytes /= LISTING_BUDGET_DIVISOR;
-    r = take_listing_query(call, &query);
+    r = take_listing_query(call, statuses, &query);
     if (r >= 0)
         r = listing_find(&call->reader, &query, &listing);
+    if (r >= 0)
+        r = call_find_losses(call, &query.selection, true, &lost);
     if (r < 0)
         return r;
 
     for (size_t i = 0; i < listing.requests.n_items; i++) {
         const struct found *found = &listing.requests.items[i];
 
-        if (json_array_append_new(list, request_to_json(found, found->record.has_timeline)) < 0)
+        if (json_array_append_new(list, request_to_json(&found->record, found->series)) < 0)
             return -ENOMEM;
     }
-    return call_reply_json(call, json_pack("{sb sb sO}", "truncated", listing.truncated, "partial",
-                                           listing.partial, "requests", list));
+    whole_since = listing_whole_since(&call->reader.state, query.kept_flags);
+    since = whole_since > query.selection.range.from ? json_integer(whole_since) : json_null();
+    return call_reply_json(call, json_pack("{sb sb sO ss sO sO}", "truncated", listing.truncated, "partial",
+                                           listing.partial || is_crowded_out(call, query.selection.range),
+                                           "whole_since", since, "as_of", call->as_of, "lost", lost,
+                                           "requests", list));
 }
 
 int call_find_executions(struct call *call, struct executions *ret) {
@@ -166,7 +234,9 @@ int call_find_executions(struct call *call, struct executions *ret) {
             return error_set(&call->error, -EINVAL, "execution: expected %d hex digits",
                              2 * EXECUTION_KEY_BYTES);
 
-    r = call_take_selection(call, &query.selection);
+    r = take_horizon(call);
+    if (r >= 0)
+        r = call_take_selection(call, &query.selection);
     if (r >= 0)
         r = executions_find(&call->reader, &query, ret);
     if (r < 0 || ret->n_items > 0)
@@ -177,20 +247,50 @@ int call_find_executions(struct call *call, struct executions *ret) {
                      "no such request: it may still be on its way, or have passed its retention");
 }
 
+/* Not the call's time, which stands still below a share link. */
+static bool is_abandoned(const struct execution *execution) {
+    return execution_is_abandoned(execution, (int64_t)(unix_ns() / NS_PER_SEC));
+}
+
+size_t count_abandoned(const struct executions *executions) {
+    size_t n = 0;
+
+    for (size_t i = 0; i < executions->n_items; i++)
+        n += is_abandoned(&executions->items[i]);
+    return n;
+}
+
 static json_t *execution_to_json(const struct execution *execution) {
-    json_auto_t *json = request_to_json(execution->fragments, execution->has_timeline);
+    json_auto_t *json = request_to_json(&execution->record, execution->fragments->series);
     struct weight total = execution_total(execution);
 
     if (json_object_set_new(json, "complete", json_boolean(execution->is_complete)) < 0 ||
+        json_object_set_new(json, "abandoned", json_boolean(is_abandoned(execution))) < 0 ||
         json_object_set_new(json, "sampled_cpu_ns", json_integer((json_int_t)total.cpu_ns)) < 0 ||
         json_object_set_new(json, "sampled_wall_ns", json_integer((json_int_t)total.wall_ns)) < 0)
         return NULL;
     return TAKE_PTR(json);
 }
 
+static json_t *sums_to_json(const struct executions *executions) {
+    struct request_record sum = {0};
+
+    for (size_t i = 0; i < executions->n_items; i++) {
+        const struct request_record *request = &executions->items[i].record.request;
+
+        sum.duration_ns = add_saturating(sum.duration_ns, request->duration_ns);
+        request_add_totals(&sum, request);
+    }
+    return json_pack("{sI sI sI sI sI sI}", "duration_ns", (json_int_t)sum.duration_ns, "cpu_ns",
+                     (json_int_t)sum.cpu_ns, "blocked_ns", (json_int_t)sum.blocked_ns, "runnable_ns",
+                     (json_int_t)sum.runnable_ns, "waits", (json_int_t)sum.n_waits, "peak_memory_bytes",
+                     (json_int_t)sum.peak_memory_bytes);
+}
+
 int handle_executions(struct call *call) {
     CLEANUP(executions_done) struct executions executions = {0};
     json_auto_t *list = json_array();
+    json_auto_t *sums = NULL;
     int r = call_find_executions(call, &executions);
 
     if (r < 0)
@@ -198,7 +298,9 @@ int handle_executions(struct call *call) {
     for (size_t i = 0; i < MIN(executions.n_items, MAX_LISTED); i++)
         if (json_array_append_new(list, execution_to_json(&executions.items[i])) < 0)
             return -ENOMEM;
-    return call_reply_json(call, json_pack("{sb sO}", "truncated",
-                                           executions.truncated || executions.n_items > MAX_LISTED,
-                                           "executions", list));
+    sums = sums_to_json(&executions);
+    return call_reply_json(call, json_pack("{sb sb sI ss sO sO}", "truncated",
+                                           executions.truncated || executions.n_items > MAX_LISTED, "partial",
+                                           executions.truncated, "total", (json_int_t)executions.n_items,
+                                           "as_of", call->as_of, "sums", sums, "executions", list));
 }

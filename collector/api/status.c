@@ -15,16 +15,28 @@ static json_int_t seconds_of(uint64_t ns) {
     return (json_int_t)(ns / NS_PER_SEC);
 }
 
+/* Why uploads cannot be stored, or NULL. */
+static const char *find_problem(const struct call *call) {
+    int r = store_health(call->api->store);
+
+    if (r < 0)
+        return api_failure_message(r);
+    if (call->now - call->api->storage_failed_at <= UNWELL_SECONDS)
+        return "uploads cannot be stored; see the collector's log";
+    return NULL;
+}
+
 int handle_status(struct call *call) {
     const struct settings *settings = &call->settings;
     struct range extent = state_extent(&call->reader.state);
     bool has_data = extent.from < extent.until;
 
     return call_reply_json(
-        call, json_pack("{ss sI so so ss s{sI sI sI sI}}", "version", FLASHLAMP_VERSION, "now",
+        call, json_pack("{ss sI so so ss ss? s{sI sI sI sI}}", "version", FLASHLAMP_VERSION, "now",
                         (json_int_t)call->now, "oldest", has_data ? json_integer(extent.from) : json_null(),
                         "newest", has_data ? json_integer(extent.until) : json_null(), "access",
-                        *settings->read_token.text ? "token" : "open", "retention_seconds", "requests",
+                        *settings->read_token.text ? "token" : "open", "problem",
+                        call->share ? NULL : find_problem(call), "retention_seconds", "requests",
                         seconds_of(settings->retention.requests.max_age_ns), "kept",
                         seconds_of(settings->retention.kept.max_age_ns), "aggregates",
                         seconds_of(settings->retention.aggregates.max_age_ns), "shares",
@@ -32,12 +44,11 @@ int handle_status(struct call *call) {
 }
 
 int handle_health(struct call *call) {
-    bool is_well = call->now - call->api->storage_failed_at > UNWELL_SECONDS;
+    const char *problem = find_problem(call);
 
-    call->response->status = is_well ? 200 : 503;
+    call->response->status = problem ? 503 : 200;
     call_add_header(call, "Content-Type", "text/plain; charset=utf-8");
-    return buffer_add_string(&call->response->body,
-                             is_well ? "ok\n" : "uploads cannot be stored; see the collector's log\n");
+    return buffer_printf(&call->response->body, "%s\n", problem ? problem : "ok");
 }
 
 int handle_metrics(struct call *call) {
@@ -62,6 +73,8 @@ int handle_metrics(struct call *call) {
     prometheus_value(out, METRIC("stored_bytes"), PROMETHEUS_LABELS("kind", "requests"),
                      state[STATE_REQUEST_BYTES]);
     prometheus_value(out, METRIC("stored_bytes"), PROMETHEUS_LABELS("kind", "kept"), state[STATE_KEPT_BYTES]);
+    prometheus_value(out, METRIC("stored_bytes"), PROMETHEUS_LABELS("kind", "capped"),
+                     state[STATE_CAPPED_BYTES]);
     prometheus_value(out, METRIC("stored_bytes"), PROMETHEUS_LABELS("kind", "aggregates"),
                      state[STATE_AGGREGATE_BYTES]);
     prometheus_metric(out, METRIC("file_bytes"), "The database and its log.",

@@ -104,6 +104,27 @@ int db_open(struct db *db, const char *path, bool writer, struct error *error) {
     return error_set(error, r, "cannot open %s: %s", path, sqlite3_errmsg(db->handle));
 }
 
+int db_probe(struct db *db) {
+    CLEANUP(buffer_done) struct buffer script = {0};
+    DB_ROWS rows = NULL;
+    int r;
+
+    sqlite3_db_release_memory(db->handle);
+    r = db_query(
+        db, &rows,
+        "SELECT format('SELECT 1 FROM \"%w\" NOT INDEXED LIMIT 1;', name) FROM sqlite_schema WHERE type = 'table'");
+    while (r >= 0 && (r = db_next(rows)) > 0) {
+        struct unpacker sql;
+
+        r = db_blob(rows, 0, &sql);
+        if (r >= 0)
+            r = buffer_add(&script, sql.at, unpacker_left(&sql));
+    }
+    if (r < 0)
+        return r;
+    return script.size > 0 ? run_script(db, script.data) : -EUCLEAN;
+}
+
 static void finalize(void *statement) {
     sqlite3_finalize(statement);
 }

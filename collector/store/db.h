@@ -26,6 +26,9 @@ struct db {
 int db_open(struct db *db, const char *path, bool writer, struct error *error);
 void db_close(struct db *db);
 
+/* Reads the start of every table from the file itself, to find gross damage. Not inside a transaction. */
+int db_probe(struct db *db);
+
 /* A parameter: {number}, or DB_BLOB() of bytes that outlive the statement's use. */
 struct db_value {
     int64_t integer;

@@ -2,17 +2,32 @@
 #include "collector/store/executions.h"
 
 #include "base/array.h"
+#include "base/hex.h"
 #include "base/text.h"
+#include "collector/store/batches.h"
 #include "collector/store/dictionary.h"
 
 #define MAX_FRAGMENTS 100000
+
+/* A running request has a record in every window, and the longest window is 5 minutes. */
+#define MAX_SILENCE_SECONDS (6 * MINUTE)
+
+#define ESCAPE_MARK "\xef\xbf\xbd" /* base/text.h */
 
 struct search {
     struct reader *reader;
     const struct execution_query *query;
     struct executions *executions;
+    struct range parts[N_SHELVES];
+    struct map searched_keys; /* for search_unnamed() */
+
     const char *id;
+    const char *real_id; /* if `id` is one that an agent made up for want of this */
 };
+
+static void search_done(struct search *search) {
+    map_done(&search->searched_keys, NULL);
+}
 
 static bool has_wanted_key(const struct execution_query *query, const struct record *record) {
     for (size_t i = 0; i < query->n_keys; i++)
@@ -33,8 +48,10 @@ static int consider(struct search *search, struct found found) {
         return 0;
 
     r = series_set_get(&search->executions->series, found.record.series, &series);
-    if (r < 0 || !series->matches)
+    if (r < 0 || (!series->matches && !search->real_id))
         return r;
+    if (search->real_id)
+        found.record.id = search->real_id;
     found.series = series;
     return fragments->n_items < MAX_FRAGMENTS ? found_list_add(fragments, found) : -E2BIG;
 }
@@ -56,8 +73,8 @@ static int search_kept(struct search *search) {
     DB_ROWS rows = NULL;
     int r = db_query(
         search->reader->db, &rows,
-        "SELECT id, record, body FROM kept WHERE hash = ? AND start >= ? AND start < ? ORDER BY start DESC",
-        {request_id_hash(search->id)}, {range.from}, {range.until});
+        "SELECT id, record, body FROM kept WHERE hash = ? AND start >= ? AND start < ? AND +id < ? ORDER BY start DESC",
+        {request_id_hash(search->id)}, {range.from}, {range.until}, {search->reader->horizon[TABLE_KEPT]});
 
     while (r >= 0 && (r = db_next(rows)) > 0)
         r = consider_kept(search, rows);
@@ -75,44 +92,117 @@ static int consider_batch(struct search *search, sqlite3_stmt *rows) {
     return r < 0 ? r : unpacker_result(&records);
 }
 
-static int search_part(struct search *search, int64_t part) {
-    struct range range = search->query->selection.range;
+static int search_part(struct search *search, enum shelf shelf, int64_t part) {
     DB_ROWS rows = NULL;
     int r = reader_spend(search->reader, 0);
 
     if (r >= 0)
-        r = db_query(
-            search->reader->db, &rows,
-            "SELECT id, records FROM batch_index CROSS JOIN batch ON id = batch "
-            "WHERE batch_index.part = ? AND hash = ? AND until > ? AND first < ? ORDER BY batch DESC",
-            {part}, {request_id_hash(search->id)}, {range.from}, {range.until});
+        r = batches_select_id(search->reader, shelf, part, search->id, search->query->selection.range, &rows);
     while (r >= 0 && (r = db_next(rows)) > 0)
         r = consider_batch(search, rows);
     return r;
 }
 
-/* By execution. Within one, by fragment from the latest; the copy that counts leads. */
-static int compare_fragments(const void *a, const void *b) {
-    const struct found *x = a, *y = b;
-    int order = memcmp(x->record.request.execution, y->record.request.execution, EXECUTION_KEY_BYTES);
+static int search_id(struct search *search, const char *id, const char *real_id) {
+    int r;
+
+    search->id = id;
+    search->real_id = real_id;
+    r = search_kept(search);
+    for (enum shelf shelf = 0; shelf < N_SHELVES; shelf++)
+        for (int64_t part = search->parts[shelf].until - 1; part >= search->parts[shelf].from && r >= 0;
+             part--)
+            r = search_part(search, shelf, part);
+    search->id = search->real_id = NULL;
+    return r;
+}
+
+/* An agent that does not know a request's ID, or not yet, uses its key. `record` is a copy, as the list
+ * moves. */
+static int search_unnamed(struct search *search, struct record record) {
+    uint64_t hash = XXH3_64bits(record.request.execution, EXECUTION_KEY_BYTES);
+    char key[HEX_BYTES(EXECUTION_KEY_BYTES)];
+
+    if (!(record.request.flags & (REQUEST_RENAMED | REQUEST_RESUMED | REQUEST_CUT_SHORT)) ||
+        map_get(&search->searched_keys, hash) ||
+        streq(hex_encode(key, record.request.execution, EXECUTION_KEY_BYTES), record.id))
+        return 0;
+    return map_put(&search->searched_keys, hash, search) < 0 ? -ENOMEM : search_id(search, key, record.id);
+}
+
+/* Cuts an ID as an agent does, which counts its bytes before they are escaped. False if it is short enough.
+ */
+static bool cut_id(const char *id, char ret[TEXT_ESCAPED_BYTES(REQUEST_ID_MAX_BYTES)]) {
+    char bytes[REQUEST_ID_MAX_BYTES];
+
+    for (size_t i = 0; i < sizeof(bytes); i++) {
+        const char *hex = skip_prefix(id, ESCAPE_MARK);
+
+        if (!*id)
+            return false;
+        if (hex && hex[0] && hex_decode((char[]){hex[0], hex[1], '\0'}, &bytes[i], 1) >= 0)
+            id = hex + 2;
+        else
+            bytes[i] = *id++;
+    }
+    if (text_is_valid(bytes, sizeof(bytes)))
+        snprintf(ret, sizeof(bytes) + 1, "%.*s", (int)sizeof(bytes), bytes);
+    else
+        text_escape(ret, TEXT_ESCAPED_BYTES(sizeof(bytes)), bytes, sizeof(bytes));
+    return *id != '\0';
+}
+
+static int gather(struct search *search, const char *id) {
+    struct found_list *fragments = &search->executions->fragments;
+    char cut[TEXT_ESCAPED_BYTES(REQUEST_ID_MAX_BYTES)];
+    size_t first = fragments->n_items;
+    int r = search_id(search, id, NULL);
+
+    if (r >= 0 && cut_id(id, cut))
+        r = search_id(search, cut, NULL);
+    search->executions->n_missing_ids += fragments->n_items == first;
+
+    for (size_t i = first, end = fragments->n_items; i < end && r >= 0; i++)
+        r = search_unnamed(search, fragments->items[i].record);
+    return r;
+}
+
+static int compare_keys(const struct found *x, const struct found *y) {
+    return memcmp(x->record.request.execution, y->record.request.execution, EXECUTION_KEY_BYTES);
+}
+
+static bool is_resumed(const struct found *fragment) {
+    return fragment->record.request.flags & REQUEST_RESUMED;
+}
+
+/* By execution, and within one from the latest. 0 for copies of one fragment. Any number of agents may resume
+ * an execution, each counting from 0, so only time tells their fragments apart. */
+static int compare_places(const struct found *x, const struct found *y) {
+    int order = compare_keys(x, y);
 
     if (order == 0)
-        order = COMPARE(y->record.request.fragment, x->record.request.fragment);
+        order = COMPARE(is_resumed(y), is_resumed(x));
+    if (order == 0 && is_resumed(x))
+        order = COMPARE(record_end_ns(&y->record), record_end_ns(&x->record));
+    return order != 0 ? order : COMPARE(y->record.request.fragment, x->record.request.fragment);
+}
+
+/* The copy that counts leads. */
+static int compare_fragments(const void *a, const void *b) {
+    const struct found *x = a, *y = b;
+    int order = compare_places(x, y);
+
     if (order == 0)
         order = COMPARE(y->is_kept, x->is_kept);
     return order != 0 ? order : COMPARE(x->row, y->row);
 }
 
 static int compare_executions(const void *a, const void *b) {
-    const struct request_record *x = &((const struct execution *)a)->fragments->record.request;
-    const struct request_record *y = &((const struct execution *)b)->fragments->record.request;
+    const struct request_record *x = &((const struct execution *)a)->record.request;
+    const struct request_record *y = &((const struct execution *)b)->record.request;
     int order = COMPARE(y->start_unix_ns, x->start_unix_ns);
 
     return order != 0 ? order : memcmp(x->execution, y->execution, EXECUTION_KEY_BYTES);
-}
-
-static bool is_same_execution(const struct found *a, const struct found *b) {
-    return memcmp(a->record.request.execution, b->record.request.execution, EXECUTION_KEY_BYTES) == 0;
 }
 
 static void drop_repeats(struct found_list *list) {
@@ -121,13 +211,44 @@ static void drop_repeats(struct found_list *list) {
     for (size_t i = 0; i < list->n_items; i++) {
         struct found item = list->items[i];
 
-        if (n > 0 && is_same_execution(&item, &list->items[n - 1]) &&
-            item.record.request.fragment == list->items[n - 1].record.request.fragment)
+        if (n > 0 && compare_places(&item, &list->items[n - 1]) == 0)
             continue;
         list->items[i] = list->items[n];
         list->items[n++] = item;
     }
     found_list_cut(list, n);
+}
+
+static bool is_timeline(const struct found *fragment) {
+    return fragment->is_kept && fragment->record.has_timeline;
+}
+
+static bool is_same_part(const struct found *later, const struct found *earlier) {
+    const struct request_record *request = &earlier->record.request;
+
+    if (compare_keys(later, earlier) != 0 || is_resumed(later) != is_resumed(earlier))
+        return false;
+    return !is_resumed(later) ||
+           (request->fragment < later->record.request.fragment && !(request->flags & REQUEST_FINAL));
+}
+
+/* Adds one agent's part, whose latest fragment has its totals, and returns the end of its fragments. */
+static struct found *add_part(struct execution *execution, struct found *latest, const struct found *end) {
+    struct record part = latest->record;
+    size_t n = 1;
+
+    part.has_timeline = is_timeline(latest);
+    for (; latest + n < end && is_same_part(latest + n - 1, latest + n); n++)
+        latest[n].is_covered = part.has_timeline;
+
+    if (execution->n_fragments == 0) {
+        *execution = (struct execution){part, latest, .is_complete = part.request.flags & REQUEST_FINAL};
+    } else {
+        record_join(&execution->record, &part);
+    }
+    execution->n_fragments += n;
+    execution->is_complete &= part.has_timeline || n - 1 == part.request.fragment;
+    return latest + n;
 }
 
 static int assemble(struct executions *executions) {
@@ -142,20 +263,9 @@ static int assemble(struct executions *executions) {
     if (!executions->items)
         return -ENOMEM;
 
-    for (const struct found *latest = list->items, *end = latest + list->n_items; latest < end;) {
-        const struct request_record *request = &latest->record.request;
-        bool has_timeline = latest->is_kept && latest->record.has_timeline;
-        size_t n = 1;
-
-        while (latest + n < end && is_same_execution(latest, latest + n))
-            n++;
-        executions->items[executions->n_items++] = (struct execution){
-            .fragments = latest,
-            .n_fragments = has_timeline ? 1 : n,
-            .has_timeline = has_timeline,
-            .is_complete = has_timeline || ((request->flags & REQUEST_FINAL) && n - 1 == request->fragment),
-        };
-        latest += n;
+    for (struct found *next = list->items, *end = next + list->n_items; next < end;) {
+        executions->n_items += next == list->items || compare_keys(next - 1, next) != 0;
+        next = add_part(&executions->items[executions->n_items - 1], next, end);
     }
     qsort(executions->items, executions->n_items, sizeof(*executions->items), compare_executions);
     return 0;
@@ -168,25 +278,22 @@ void executions_done(struct executions *executions) {
 }
 
 int executions_find(struct reader *reader, const struct execution_query *query, struct executions *ret) {
-    struct search search = {reader, query, ret};
-    int64_t first_part = INT64_MAX;
-    int r;
+    CLEANUP(search_done) struct search search = {reader, query, ret};
+    int r = 0;
 
     ret->series = (struct series_set){reader, query->selection.filter, query->selection.n_filter};
-    r = db_get(reader->db, &first_part, "SELECT min(part) FROM batch_index");
-
-    for (size_t i = 0; i < query->n_ids && r >= 0; i++) {
-        size_t n_before = ret->fragments.n_items;
-
-        search.id = query->ids[i];
-        r = search_kept(&search);
-        for (int64_t part = reader->state.values[STATE_INDEX_PART]; part >= first_part && r >= 0; part--)
-            r = search_part(&search, part);
-        ret->n_missing_ids += ret->fragments.n_items == n_before;
-    }
+    for (enum shelf shelf = 0; shelf < N_SHELVES && r >= 0; shelf++)
+        r = batches_parts(reader, shelf, &search.parts[shelf]);
+    for (size_t i = 0; i < query->n_ids && r >= 0; i++)
+        r = gather(&search, query->ids[i]);
 
     ret->truncated = r == -E2BIG;
     return r < 0 && !ret->truncated ? r : assemble(ret);
+}
+
+bool execution_is_abandoned(const struct execution *execution, int64_t now) {
+    return !execution->is_complete &&
+           now - (int64_t)(record_end_ns(&execution->record) / NS_PER_SEC) > MAX_SILENCE_SECONDS;
 }
 
 /* Steps through the samples or the spans in a fragment's body. */
@@ -197,8 +304,11 @@ struct body_reader {
     struct span span; /* its stack is the dictionary's */
 };
 
-static struct body_reader body_reader_for(const struct execution *execution, size_t fragment) {
-    return (struct body_reader){execution->fragments[fragment].record.body, execution->has_timeline};
+static struct body_reader body_reader_for(const struct execution *execution, size_t index) {
+    const struct found *fragment = &execution->fragments[index];
+
+    return (struct body_reader){fragment->is_covered ? unpacker_of(NULL, 0) : fragment->record.body,
+                                is_timeline(fragment)};
 }
 
 static bool body_next(struct body_reader *body) {
@@ -256,12 +366,26 @@ int executions_to_profile(struct reader *reader, const struct executions *execut
     return r < 0 ? r : sums_load(reader, &sums, profile);
 }
 
+static int add_spans(struct stack_loader *loader, struct body_reader body, uint64_t offset_ns,
+                     struct request_record *request, size_t *capacity) {
+    while (body_next(&body)) {
+        int stack = stack_load(loader, body.span.stack);
+
+        if (stack < 0)
+            return stack;
+        if (ARRAY_RESERVE(request->spans, *capacity, request->n_spans + 1) < 0)
+            return -ENOMEM;
+        request->spans[request->n_spans++] =
+            (struct span){offset_ns + body.span.offset_ns, (uint32_t)stack, body.span.weight};
+    }
+    return unpacker_result(&body.in);
+}
+
 int execution_to_window(struct reader *reader, const struct execution *execution, struct window *window) {
     CLEANUP(stack_loader_done) struct stack_loader loader = stack_loader_for(reader, window->profile);
-    const struct record *record = &execution->fragments->record;
-    struct body_reader body = body_reader_for(execution, 0);
+    const struct record *record = &execution->record;
     struct request_record *request;
-    int labels, path, index;
+    int labels, path, index, r = 0;
     size_t capacity = 0;
 
     labels = intern_labels_of(execution->fragments, window->profile);
@@ -275,15 +399,10 @@ int execution_to_window(struct reader *reader, const struct execution *execution
     request->labels = (uint32_t)labels;
     request->path = (uint32_t)path;
 
-    while (body_next(&body)) {
-        int stack = stack_load(&loader, body.span.stack);
-
-        if (stack < 0)
-            return stack;
-        if (ARRAY_RESERVE(request->spans, capacity, request->n_spans + 1) < 0)
-            return -ENOMEM;
-        request->spans[request->n_spans++] =
-            (struct span){body.span.offset_ns, (uint32_t)stack, body.span.weight};
-    }
-    return unpacker_result(&body.in);
+    for (size_t i = execution->n_fragments; i-- > 0 && r >= 0;)
+        if (is_timeline(&execution->fragments[i]))
+            r = add_spans(&loader, body_reader_for(execution, i),
+                          execution->fragments[i].record.request.start_unix_ns - request->start_unix_ns,
+                          request, &capacity);
+    return r;
 }

@@ -7,18 +7,21 @@
 
 struct execution_query {
     struct selection selection; /* the range is for the executions' starts */
-    const char *const *ids;     /* distinct */
+    const char *const *ids;     /* distinct; one that an agent would have cut is found too */
     size_t n_ids;
     const uint8_t (*keys)[EXECUTION_KEY_BYTES]; /* if there are any, only these executions */
     size_t n_keys;
 };
 
 struct execution {
-    const struct found *fragments; /* distinct, the latest first: that one has the totals */
+    struct record record;          /* of the whole, as far as it is known; its body means nothing */
+    const struct found *fragments; /* distinct, the latest first */
     size_t n_fragments;
-    bool has_timeline; /* in fragments[0], which then stands for them all */
     bool is_complete;
 };
+
+/* True if it is incomplete, and has been silent for so long that the rest is not to be expected. */
+bool execution_is_abandoned(const struct execution *execution, int64_t now);
 
 /* Zero it, and keep it no longer than its reader. */
 struct executions {

@@ -10,7 +10,8 @@ struct found {
     struct record record;
     const struct series *series; /* belongs to the query's series_set */
     bool is_kept;                /* then, if the record has a timeline, that is its body */
-    int64_t row;                 /* in `kept` or `batch`: the lower came first */
+    bool is_covered;             /* a later fragment's timeline has its time too */
+    int64_t row;                 /* in `kept`, or its batch's: the lower came first */
     char *bytes;                 /* what the record points into */
 };
 

@@ -6,13 +6,12 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "collector/store/batches.h"
 #include "collector/store/dictionary.h"
-#include "collector/store/record.h"
+#include "collector/store/handovers.h"
+#include "collector/store/losses.h"
 #include "collector/store/section.h"
 #include "profile/intern.h"
-
-#define INDEX_PART_ROWS (1 << 18)
-#define INDEX_ROW_BYTES 20
 
 struct ingest {
     struct writer *writer;
@@ -32,6 +31,7 @@ struct ingest {
 
     struct sums by_section; /* both have the dictionary's stacks */
     struct sums by_request;
+    struct batch batches[N_SHELVES];
 };
 
 static void ingest_done(struct ingest *ingest) {
@@ -41,6 +41,8 @@ static void ingest_done(struct ingest *ingest) {
     free(ingest->sections);
     sums_done(&ingest->by_section);
     sums_done(&ingest->by_request);
+    for (size_t i = 0; i < N_SHELVES; i++)
+        batch_done(&ingest->batches[i]);
 }
 
 /* Returns an index into `sections`. */
@@ -102,6 +104,14 @@ static int add_sample(struct ingest *ingest, const struct sample *sample) {
     return r;
 }
 
+static int add_tally(struct ingest *ingest, const struct request_tally *tally) {
+    int is_new =
+        tally->has_execution ? handover_note(ingest->writer, tally->execution, ingest->range.from, NULL) : 1;
+
+    return is_new <= 0 ? is_new
+                       : count(ingest, tally->labels, (struct tally){.n_requests = tally->n_requests});
+}
+
 static int add_up(struct ingest *ingest) {
     const struct window *window = ingest->window;
     size_t n_samples;
@@ -110,12 +120,8 @@ static int add_up(struct ingest *ingest) {
 
     for (size_t i = 0; i < n_samples && r >= 0; i++)
         r = add_sample(ingest, &samples[i]);
-    for (size_t i = 0; i < window->n_requests && r >= 0; i++)
-        r = count(ingest, window->requests[i].labels,
-                  (struct tally){.n_requests = (window->requests[i].flags & REQUEST_FINAL) != 0});
     for (size_t i = 0; i < window->n_tallies && r >= 0; i++)
-        r = count(ingest, window->tallies[i].labels,
-                  (struct tally){.n_requests = window->tallies[i].n_requests});
+        r = add_tally(ingest, &window->tallies[i]);
 
     if (r >= 0)
         r = sums_sort_by_group(&ingest->by_section);
@@ -178,35 +184,33 @@ static int64_t start_of(const struct ingest *ingest, const struct request_record
     return MIN((int64_t)(request->start_unix_ns / NS_PER_SEC), ingest->range.until);
 }
 
-static bool deserves_keeping(const struct request_record *request) {
-    return (request->flags & REQUEST_FINAL) &&
-           (request->n_spans > 0 ||
-            ((request->flags & REQUEST_KEPT_FLAGS) && !(request->flags & REQUEST_CAPPED)));
-}
-
-static int save_kept(struct ingest *ingest, const struct request_record *request, struct record record) {
-    CLEANUP(buffer_done) struct buffer head = {0}, timeline = {0};
-    struct unpacker body = record.body;
+static int save_kept(struct ingest *ingest, const struct request_record *request,
+                     const struct record *record) {
+    CLEANUP(buffer_done) struct buffer key = {0}, head = {0}, timeline = {0};
+    struct unpacker body = record->body;
     struct db *db = ingest->writer->db;
     int64_t bytes;
     int r;
 
-    if (record.has_timeline) {
+    if (record->has_timeline) {
         r = pack_timeline(ingest, request, &timeline);
         if (r < 0)
             return r;
         body = unpacker_of(timeline.data, timeline.size);
     }
-    record.body = unpacker_of(NULL, 0);
-    record_pack(&head, &record);
-    if (head.error)
-        return head.error;
+    record_pack_head(&head, record);
 
-    /* What is stored is never changed: the first final record of an execution stands. */
+    /* What is stored is never changed: the first final record of each agent's part stands. */
+    buffer_add(&key, request->execution, EXECUTION_KEY_BYTES);
+    if (request->flags & REQUEST_RESUMED)
+        PACK(&key, record_end_ns(record));
+    if (head.error || key.error)
+        return -ENOMEM;
+
     bytes = (int64_t)(head.size + unpacker_left(&body)) + (int64_t)3 * ROW_BYTES;
     r = db_run(db, "INSERT OR IGNORE INTO kept VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-               DB_BLOB(request->execution, EXECUTION_KEY_BYTES), {request_id_hash(record.id)},
-               {start_of(ingest, request)}, {request->flags}, {bytes}, DB_BLOB(head.data, head.size),
+               DB_BLOB(key.data, key.size), {request_id_hash(record->id)}, {start_of(ingest, request)},
+               {request->flags}, {bytes}, DB_BLOB(head.data, head.size),
                DB_BLOB(body.at, unpacker_left(&body)));
     if (r >= 0 && sqlite3_changes(db->handle) > 0)
         writer_account(ingest->writer, STATE_KEPT_BYTES, bytes);
@@ -223,63 +227,48 @@ static const char *request_id_of(const struct ingest *ingest, const struct reque
     return "";
 }
 
-static int pack_records(struct ingest *ingest, struct buffer *out) {
+/* Counts it, and adds it to its batch. */
+static int add_request(struct ingest *ingest, const struct request_record *request, struct unpacker samples) {
+    struct record record = {
+        .request = *request,
+        .has_timeline = request->n_spans > 0 && (request->flags & REQUEST_FINAL),
+        .id = request_id_of(ingest, request),
+        .path = profile_string(ingest->profile, request->path),
+        .body = samples,
+    };
+    int section = count(ingest, request->labels, (struct tally){0}), is_new = 1, r;
+
+    if (section < 0)
+        return section;
+    record.series = ingest->sections[section].series.in[VIEW_FULL];
+
+    if (request_is_handed_over(request))
+        is_new = handover_note(ingest->writer, request->execution, start_of(ingest, request), &record);
+    if (is_new < 0)
+        return is_new;
+    tally_add(&ingest->sections[section].tally,
+              &(struct tally){.n_requests = is_new && request_counts(request)});
+
+    r = batch_add(&ingest->batches[record_is_capped(&record) ? SHELF_CAPPED : SHELF_ORDINARY], &record);
+    if (ingest->batches[SHELF_ORDINARY].records.size + ingest->batches[SHELF_CAPPED].records.size >
+        INGEST_MAX_RECORD_BYTES)
+        return error_set(ingest->error, -EFBIG, "the upload's request records take more than %zu MiB",
+                         INGEST_MAX_RECORD_BYTES / MIB);
+    return r >= 0 && record_is_kept(&record) ? save_kept(ingest, request, &record) : r;
+}
+
+static int save_requests(struct ingest *ingest) {
     CLEANUP(buffer_done) struct buffer samples = {0};
     int r = 0;
 
     for (size_t i = 0, position = 0; i < ingest->window->n_requests && r >= 0; i++) {
-        const struct request_record *request = &ingest->window->requests[i];
-        struct record record = {
-            .request = *request,
-            .series =
-                ingest->sections[memo_get(&ingest->section_of_labels, request->labels)].series.in[VIEW_FULL],
-            .has_timeline = request->n_spans > 0 && deserves_keeping(request),
-            .id = request_id_of(ingest, request),
-            .path = profile_string(ingest->profile, request->path),
-        };
-
         buffer_clear(&samples);
         r = pack_group(&ingest->by_request, i, &position, &samples);
-        record.body = unpacker_of(samples.data, samples.size);
-        record_pack(out, &record);
-        if (out->size > INGEST_MAX_RECORD_BYTES)
-            return error_set(ingest->error, -EFBIG, "the upload's request records take more than %zu MiB",
-                             INGEST_MAX_RECORD_BYTES / MIB);
-        if (r >= 0 && deserves_keeping(request))
-            r = save_kept(ingest, request, record);
+        if (r >= 0)
+            r = add_request(ingest, &ingest->window->requests[i], unpacker_of(samples.data, samples.size));
     }
-    return r < 0 ? r : out->error;
-}
-
-static int save_requests(struct ingest *ingest) {
-    CLEANUP(buffer_done) struct buffer records = {0};
-    const struct window *window = ingest->window;
-    int64_t *state = ingest->writer->state.values, first = ingest->range.from, batch, bytes;
-    struct db *db = ingest->writer->db;
-    int r;
-
-    r = pack_records(ingest, &records);
-    if (r < 0 || window->n_requests == 0)
-        return r;
-    for (size_t i = 0; i < window->n_requests; i++)
-        first = MIN(first, start_of(ingest, &window->requests[i]));
-
-    if (state[STATE_INDEX_ROWS] >= INDEX_PART_ROWS) {
-        state[STATE_INDEX_PART]++;
-        state[STATE_INDEX_ROWS] = 0;
-    }
-    state[STATE_INDEX_ROWS] += (int64_t)window->n_requests;
-    bytes = (int64_t)(records.size + window->n_requests * INDEX_ROW_BYTES) + ROW_BYTES;
-    writer_account(ingest->writer, STATE_REQUEST_BYTES, bytes);
-
-    batch =
-        db_insert(db, "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?)", {first}, {ingest->range.until + 1},
-                  {state[STATE_INDEX_PART]}, {bytes}, DB_BLOB(records.data, records.size));
-    if (batch < 0)
-        return (int)batch;
-    for (size_t i = 0; i < window->n_requests && r >= 0; i++)
-        r = db_run(db, "INSERT OR IGNORE INTO batch_index VALUES (?, ?, ?)", {state[STATE_INDEX_PART]},
-                   {request_id_hash(request_id_of(ingest, &window->requests[i]))}, {batch});
+    for (enum shelf shelf = 0; shelf < N_SHELVES && r >= 0; shelf++)
+        r = batch_save(ingest->writer, shelf, &ingest->batches[shelf], ingest->range);
     return r;
 }
 
@@ -311,6 +300,7 @@ static int admit(struct ingest *ingest, const struct upload_id *id, int64_t now)
 
     writer_account(ingest->writer, STATE_AGGREGATE_BYTES, ROW_BYTES);
     state[STATE_OLDEST] = state[STATE_OLDEST] > 0 ? MIN(state[STATE_OLDEST], range.from) : range.from;
+    state[STATE_LATEST_START] = MAX(state[STATE_LATEST_START], range.from);
     state[STATE_NEWEST] = MAX(state[STATE_NEWEST], range.until);
     return 1;
 }
@@ -343,9 +333,11 @@ int store_ingest(struct store *store, const struct window *window, const struct 
 
     r = add_up(&ingest);
     if (r >= 0)
+        r = save_requests(&ingest);
+    if (r >= 0)
         r = save_aggregates(&ingest);
     if (r >= 0)
-        r = save_requests(&ingest);
+        r = losses_save(&writer, window, options->now + INGEST_MAX_AHEAD_SECONDS);
     if (r >= 0)
         r = writer_commit(&writer);
     ret->n_coarsened_label_sets = ingest.series_limit.n_coarsened;

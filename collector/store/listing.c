@@ -1,13 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 #include "collector/store/listing.h"
 
+#include "collector/store/batches.h"
+#include "collector/store/executions.h"
+#include "collector/store/handovers.h"
+
+enum source {
+    SOURCE_KEPT,
+    SOURCE_CAPPED,
+    SOURCE_ORDINARY,
+    N_SOURCES,
+};
+
 /* The list grows to twice the limit, and is then sorted and cut. From then on, its last item is the bar that
  * others must clear. */
 struct search {
     struct reader *reader;
     const struct listing_query *query;
     struct listing *listing;
+    struct map seen; /* the executions that have been listed, of those that have several final records */
 };
+
+static void search_done(struct search *search) {
+    map_done(&search->seen, NULL);
+}
 
 static uint64_t sort_value(const struct request_record *request, enum listing_sort sort) {
     switch (sort) {
@@ -56,22 +72,43 @@ static const struct found *bar_of(const struct search *search) {
 
 static bool passes(const struct listing_query *query, const struct record *record) {
     const struct request_record *request = &record->request;
+    bool is_of_kind = query->kept_flags
+                          ? (request->flags & REQUEST_FINAL) && (request->flags & query->kept_flags)
+                          : request_counts(request);
 
-    return (request->flags & REQUEST_FINAL) && record_start(record) >= query->selection.range.from &&
-           record_start(record) < query->selection.range.until && request->status >= query->min_status &&
-           request->status <= query->max_status && request->duration_ns >= query->min_duration_ns &&
-           strstr(record->path, query->path);
+    return is_of_kind && record_start(record) >= query->selection.range.from &&
+           record_start(record) < query->selection.range.until &&
+           (!query->statuses ||
+            (request->status <= LISTING_MAX_STATUS && query->statuses[request->status])) &&
+           request->duration_ns >= query->min_duration_ns;
+}
+
+/* 1 unless the execution has been listed from another of its records. */
+static int is_news(struct search *search, const struct record *record) {
+    uint64_t key = XXH3_64bits(record->request.execution, EXECUTION_KEY_BYTES);
+
+    if (!record_is_kept(record) && !(record->request.flags & (REQUEST_CUT_SHORT | REQUEST_RESUMED)))
+        return 1;
+    if (map_get(&search->seen, key))
+        return 0;
+    return map_put(&search->seen, key, search) < 0 ? -ENOMEM : 1;
 }
 
 static int consider(struct search *search, struct found *found) {
     const struct found *bar = bar_of(search);
     struct series *series;
-    int r;
+    int r =
+        request_is_handed_over(&found->record.request) ? handover_join(search->reader, &found->record) : 0;
 
-    if ((bar && compare(found, bar, search) >= 0) || !passes(search->query, &found->record))
-        return 0;
+    if (r < 0 || (bar && compare(found, bar, search) >= 0) || !passes(search->query, &found->record))
+        return r;
     r = series_set_get(&search->listing->series, found->record.series, &series);
     if (r < 0 || !series->matches)
+        return r;
+    r = path_search_matches(search->query->path, found->record.path);
+    if (r > 0)
+        r = is_news(search, &found->record);
+    if (r <= 0)
         return r;
 
     found->series = series;
@@ -83,11 +120,36 @@ static int consider(struct search *search, struct found *found) {
 }
 
 /* Each row has a time before which its records started, and the records. The newest come first. */
-static int search_rows(struct search *search, sqlite3_stmt *rows) {
-    bool wants_newest = search->query->sort == SORT_START && !search->query->ascending;
-    int r;
+static int select_rows(struct search *search, enum source source, sqlite3_stmt **ret) {
+    struct reader *reader = search->reader;
+    const int64_t *state = reader->state.values;
+    struct range range = search->query->selection.range;
+    uint32_t flags = search->query->kept_flags;
 
-    while ((r = db_next(rows)) > 0) {
+    if (source == SOURCE_CAPPED)
+        return batches_select(reader, SHELF_CAPPED, range, flags ? flags : REQUEST_FINAL, ret);
+    if (source == SOURCE_ORDINARY && !flags)
+        return batches_select(reader, SHELF_ORDINARY, range, 0, ret);
+    if (source == SOURCE_ORDINARY)
+        return db_query(
+            reader->db, ret,
+            "SELECT until, records FROM batch WHERE until > ? AND until <= ? AND first < ? ORDER BY until DESC",
+            {range.from}, {state[STATE_MIXED_UNTIL]}, {range.until});
+
+    return db_query(reader->db, ret,
+                    "SELECT start + 1, record FROM kept "
+                    "WHERE start >= ? AND start < ? AND flags & ? AND +id < ? ORDER BY start DESC",
+                    {range.from}, {range.until},
+                    {flags}, {reader->horizon[TABLE_KEPT]});
+}
+
+static int search_source(struct search *search, enum source source) {
+    bool wants_newest = search->query->sort == SORT_START && !search->query->ascending;
+    bool only_capped = source == SOURCE_ORDINARY && search->query->kept_flags;
+    DB_ROWS rows = NULL;
+    int r = select_rows(search, source, &rows);
+
+    while (r >= 0 && (r = db_next(rows)) > 0) {
         const struct found *bar = bar_of(search);
         struct found found = {0};
         struct unpacker records;
@@ -97,10 +159,24 @@ static int search_rows(struct search *search, sqlite3_stmt *rows) {
 
         r = reader_blob(search->reader, rows, 1, &records);
         while (r >= 0 && record_unpack(&records, &found.record))
-            r = consider(search, &found);
-        if (r < 0 || records.damaged)
-            return r < 0 ? r : -EUCLEAN;
+            if (!only_capped || record_is_capped(&found.record))
+                r = consider(search, &found);
+        if (r >= 0)
+            r = unpacker_result(&records);
     }
+    return r;
+}
+
+/* An agent that was killed left no final record, so the totals of its part are only among its fragments. */
+static int add_earlier_parts(struct reader *reader, struct record *record) {
+    CLEANUP(executions_done) struct executions executions = {0};
+    const struct execution_query query = {{{0, INT64_MAX}}, &record->id, 1, &record->request.execution, 1};
+    int r = executions_find(reader, &query, &executions);
+
+    if (r >= 0 && executions.n_items > 0 && executions.items->is_complete &&
+        record_end_ns(&executions.items->record) == record_end_ns(record) &&
+        executions.items->record.request.cpu_ns >= record->request.cpu_ns)
+        record->request = executions.items->record.request;
     return r;
 }
 
@@ -110,22 +186,43 @@ void listing_done(struct listing *listing) {
 }
 
 int listing_find(struct reader *reader, const struct listing_query *query, struct listing *ret) {
-    struct search search = {reader, query, ret};
-    struct range range = query->selection.range;
-    DB_ROWS rows = NULL;
+    /* Each gets a share of the budget, and leaves the rest to those after it. The largest comes last. */
+    static const enum source for_recent[] = {SOURCE_KEPT, SOURCE_CAPPED, SOURCE_ORDINARY};
+    static const enum source for_others[] = {SOURCE_ORDINARY, SOURCE_CAPPED, SOURCE_KEPT};
+    CLEANUP(search_done) struct search search = {reader, query, ret};
+    const uint64_t budget_bytes = reader->budget_bytes;
     int r;
 
     ret->series = (struct series_set){reader, query->selection.filter, query->selection.n_filter};
-    r = db_query(
-        reader->db, &rows,
-        query->kept_flags
-            ? "SELECT start + 1, record FROM kept WHERE start >= ? AND start < ? AND flags & ? ORDER BY start DESC"
-            : "SELECT until, records FROM batch WHERE until > ? AND first < ? ORDER BY until DESC",
-        {range.from}, {range.until}, {query->kept_flags});
-    if (r >= 0)
-        r = search_rows(&search, rows);
+    for (size_t i = 0; i < N_SOURCES; i++) {
+        uint64_t reserve_bytes = reader->budget_bytes - reader->budget_bytes / (N_SOURCES - i);
 
+        reader->budget_bytes -= reserve_bytes;
+        r = search_source(&search, (query->kept_flags ? for_others : for_recent)[i]);
+        reader->budget_bytes += reserve_bytes;
+        if (r < 0 && r != -E2BIG)
+            return r;
+        ret->partial |= r == -E2BIG;
+        sort_and_cut(&search);
+    }
+
+    reader->budget_bytes = budget_bytes;
+    for (size_t i = 0; i < ret->requests.n_items; i++) {
+        struct record *record = &ret->requests.items[i].record;
+
+        r = record->request.flags & REQUEST_RESUMED ? add_earlier_parts(reader, record) : 0;
+        if (r < 0)
+            return r;
+    }
     sort_and_cut(&search);
-    ret->partial = r == -E2BIG;
-    return ret->partial ? 0 : r;
+    return 0;
+}
+
+int64_t listing_whole_since(const struct state *state, uint32_t kept_flags) {
+    const int64_t *values = state->values;
+
+    if (!kept_flags)
+        return MAX(values[STATE_REQUESTS_GONE], values[STATE_CAPPED_GONE]);
+    return MAX(MAX(values[STATE_KEPT_GONE], values[STATE_CAPPED_GONE]),
+               MIN(values[STATE_REQUESTS_GONE], values[STATE_MIXED_UNTIL]));
 }

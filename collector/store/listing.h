@@ -4,6 +4,9 @@
 /* Lists of finished requests. */
 
 #include "collector/store/found.h"
+#include "collector/store/path_search.h"
+
+#define LISTING_MAX_STATUS 999
 
 enum listing_sort {
     SORT_START,
@@ -18,10 +21,9 @@ enum listing_sort {
 
 struct listing_query {
     struct selection selection; /* the range is for the requests' starts */
-    uint32_t kept_flags;        /* kept requests with any of these; if 0, all that are recent */
-    const char *path;           /* a part of it */
-    uint32_t min_status;
-    uint32_t max_status;
+    uint32_t kept_flags;        /* requests with any of these; if 0, all */
+    struct path_search *path;
+    const bool *statuses; /* by code, whether it is wanted; NULL for any */
     uint64_t min_duration_ns;
     enum listing_sort sort;
     bool ascending;
@@ -39,3 +41,6 @@ struct listing {
 void listing_done(struct listing *listing);
 
 int listing_find(struct reader *reader, const struct listing_query *query, struct listing *ret);
+
+/* Retention has removed requests of such a list that started before this time; 0 if it has removed none. */
+int64_t listing_whole_since(const struct state *state, uint32_t kept_flags);

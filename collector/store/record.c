@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "collector/store/record.h"
 
+#include "collector/store/sums.h"
+
 void record_pack(struct buffer *out, const struct record *record) {
     const struct request_record *request = &record->request;
 
@@ -12,6 +14,13 @@ void record_pack(struct buffer *out, const struct record *record) {
     buffer_add(out, request->execution, EXECUTION_KEY_BYTES);
     pack_string(out, record->id);
     pack_string(out, record->path);
+}
+
+void record_pack_head(struct buffer *out, const struct record *record) {
+    struct record head = *record;
+
+    head.body = unpacker_of(NULL, 0);
+    record_pack(out, &head);
 }
 
 bool record_unpack(struct unpacker *in, struct record *ret) {
@@ -40,4 +49,29 @@ bool record_unpack(struct unpacker *in, struct record *ret) {
     ret->id = unpack_string(in);
     ret->path = unpack_string(in);
     return !in->damaged;
+}
+
+void request_add_totals(struct request_record *sum, const struct request_record *request) {
+    sum->cpu_ns = add_saturating(sum->cpu_ns, request->cpu_ns);
+    sum->blocked_ns = add_saturating(sum->blocked_ns, request->blocked_ns);
+    sum->runnable_ns = add_saturating(sum->runnable_ns, request->runnable_ns);
+    sum->n_waits = add_saturating(sum->n_waits, request->n_waits);
+    sum->peak_memory_bytes = MAX(sum->peak_memory_bytes, request->peak_memory_bytes);
+}
+
+void record_join(struct record *record, const struct record *part) {
+    const uint32_t of_the_end = REQUEST_FINAL | REQUEST_CUT_SHORT, of_the_start = REQUEST_APPROXIMATE;
+    const struct record own = *record;
+    const struct record *last = record_end_ns(part) > record_end_ns(&own) ? part : &own;
+    const struct request_record *a = &own.request, *b = &part->request;
+    struct request_record *sum = &record->request;
+
+    sum->flags = ((a->flags | b->flags) & ~(of_the_end | of_the_start)) | (last->request.flags & of_the_end) |
+                 (a->flags & b->flags & of_the_start);
+    sum->status = last->request.status;
+    sum->start_unix_ns = MIN(a->start_unix_ns, b->start_unix_ns);
+    sum->duration_ns = record_end_ns(last) - sum->start_unix_ns;
+    request_add_totals(sum, b);
+    record->series = last->series;
+    record->has_timeline |= part->has_timeline;
 }

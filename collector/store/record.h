@@ -23,8 +23,34 @@ struct record {
 
 void record_pack(struct buffer *out, const struct record *record);
 
+/* Without its body. */
+void record_pack_head(struct buffer *out, const struct record *record);
+
 /* False at the end of the blob, or if it is damaged. */
 bool record_unpack(struct unpacker *in, struct record *ret);
+
+/* Adds up CPU time and waits, and keeps the higher peak of memory. */
+void request_add_totals(struct request_record *sum, const struct request_record *request);
+
+/* Adds to `record` the last record of another agent's part of its execution, whether earlier or later. Its
+ * strings and body stay its own. */
+void record_join(struct record *record, const struct record *part);
+
+/* True if it deserved a timeline and got none. Such records are on SHELF_CAPPED. */
+static inline bool record_is_capped(const struct record *record) {
+    return !record->has_timeline && (record->request.flags & REQUEST_CAPPED) &&
+           (record->request.flags & REQUEST_KEPT_FLAGS);
+}
+
+/* True if it has a row in `kept`, besides its place in a batch. */
+static inline bool record_is_kept(const struct record *record) {
+    return (record->request.flags & REQUEST_FINAL) && !record_is_capped(record) &&
+           (record->has_timeline || (record->request.flags & REQUEST_KEPT_FLAGS));
+}
+
+static inline uint64_t record_end_ns(const struct record *record) {
+    return record->request.start_unix_ns + record->request.duration_ns;
+}
 
 static inline int64_t record_start(const struct record *record) {
     return (int64_t)(record->request.start_unix_ns / NS_PER_SEC);

@@ -158,14 +158,32 @@ int intern_label_strings(struct profile *profile, const struct label_match *labe
     return profile_intern_labels(profile, interned, n_labels);
 }
 
-/* The filter is in order of key, so the values that one label may have are neighbours. */
-static bool passes(const struct series_set *set, const struct series *series) {
-    for (size_t i = 0; i < set->n_filter;) {
-        const char *key = set->filter[i].key, *value = series_value(series, key);
-        bool found = false;
+int series_pack_labels(const struct profile *profile, uint32_t labels, struct buffer *out) {
+    struct label_match sorted[PROFILE_MAX_LABELS];
+    size_t n = sorted_labels(profile, labels, sorted);
 
-        for (; i < set->n_filter && streq(set->filter[i].key, key); i++)
-            found = found || streq(set->filter[i].value, value);
+    return pack_labels(sorted, n, VIEW_FULL, DETAIL_ALL, out);
+}
+
+struct series *series_new(int64_t id, struct unpacker labels) {
+    struct series *series = malloc(sizeof(*series) + unpacker_left(&labels));
+
+    if (series) {
+        *series = (struct series){.id = id, .size = unpacker_left(&labels)};
+        memcpy(series->labels, labels.at, series->size);
+    }
+    return series;
+}
+
+/* The filter is in order of key, so the values that one label may have are neighbours. */
+bool series_passes(const struct series *series, const struct label_match *filter, size_t n_filter,
+                   bool lenient) {
+    for (size_t i = 0; i < n_filter;) {
+        const char *key = filter[i].key, *value = series_value(series, key);
+        bool found = lenient && !*value;
+
+        for (; i < n_filter && streq(filter[i].key, key); i++)
+            found = found || streq(filter[i].value, value);
         if (!found)
             return false;
     }
@@ -184,12 +202,10 @@ static int add_row(struct series_set *set, sqlite3_stmt *rows, struct series **r
     if (r < 0)
         return r;
 
-    series = malloc(sizeof(*series) + unpacker_left(&labels));
+    series = series_new(db_integer(rows, 0), labels);
     if (!series)
         return -ENOMEM;
-    *series = (struct series){.id = db_integer(rows, 0), .size = unpacker_left(&labels)};
-    memcpy(series->labels, labels.at, series->size);
-    series->matches = passes(set, series);
+    series->matches = series_passes(series, set->filter, set->n_filter, false);
     if (!series->matches && !ret)
         return 0;
 

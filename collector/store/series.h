@@ -45,6 +45,16 @@ struct series {
     char labels[]; /* keys in order, each followed by its value, all NUL-terminated */
 };
 
+/* Packs one of a profile's label sets as a series has it. -EFBIG past SERIES_MAX_BYTES. */
+int series_pack_labels(const struct profile *profile, uint32_t labels, struct buffer *out);
+
+/* With a copy of packed labels. The caller frees it. */
+struct series *series_new(int64_t id, struct unpacker labels);
+
+/* `filter` is as in struct selection. With `lenient`, a label that the series lacks may have any value. */
+bool series_passes(const struct series *series, const struct label_match *filter, size_t n_filter,
+                   bool lenient);
+
 /* Steps through the labels. Start with `*position` at 0. */
 bool series_next_label(const struct series *series, size_t *position, struct label_match *ret);
 

@@ -12,6 +12,15 @@ static int digest_of(const char *token, struct digest *ret) {
     return SHA256((const unsigned char *)token, strlen(token), ret->bytes) ? 0 : -ENOMEM;
 }
 
+int share_id(const char *token, char ret[SHARE_ID_BYTES]) {
+    struct digest digest;
+    int r = digest_of(token, &digest);
+
+    if (r >= 0)
+        hex_encode(ret, &digest, sizeof(digest));
+    return r;
+}
+
 int share_create(struct store *store, struct range life, const char *content,
                  char ret_token[SHARE_TOKEN_BYTES]) {
     CLEANUP(writer_end) struct writer writer = {0};
@@ -55,12 +64,12 @@ int share_find(struct reader *reader, const char *token, int64_t now, struct ran
     return r < 0 ? r : buffer_add(out, content.at, unpacker_left(&content));
 }
 
-int share_revoke(struct store *store, const char *token) {
+int share_revoke(struct store *store, const char *name) {
     CLEANUP(writer_end) struct writer writer = {0};
     struct digest digest;
     int r;
 
-    r = digest_of(token, &digest);
+    r = hex_decode(name, &digest, sizeof(digest)) >= 0 ? 0 : digest_of(name, &digest);
     if (r >= 0)
         r = writer_begin(&writer, store);
     if (r >= 0)
@@ -68,4 +77,27 @@ int share_revoke(struct store *store, const char *token) {
     if (r < 0)
         return r;
     return sqlite3_changes(writer.db->handle) > 0 ? writer_commit(&writer) : -ENOENT;
+}
+
+int shares_list(struct reader *reader, int64_t now, size_t offset, size_t limit,
+                int (*visit)(const struct share *share, void *context), void *context) {
+    DB_ROWS rows = NULL;
+    int r = db_query(reader->db, &rows,
+                     "SELECT digest, created, expires, content FROM share INDEXED BY share_by_creation "
+                     "WHERE expires > ? ORDER BY created DESC LIMIT -1 OFFSET ?",
+                     {now}, {(int64_t)offset});
+
+    while (r >= 0 && (r = db_next(rows)) > 0 && limit-- > 0) {
+        struct share share = {.life = {db_integer(rows, 1), db_integer(rows, 2)}};
+        struct unpacker digest;
+
+        r = db_blob(rows, 0, &digest);
+        if (r < 0 || unpacker_left(&digest) != sizeof(struct digest))
+            return r < 0 ? r : -EUCLEAN;
+        hex_encode(share.id, digest.at, sizeof(struct digest));
+        r = db_blob(rows, 3, &share.content);
+        if (r >= 0)
+            r = visit(&share, context);
+    }
+    return r;
 }

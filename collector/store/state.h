@@ -3,6 +3,8 @@
 
 /* The few numbers that describe the whole database. They change in the same transaction as the data. */
 
+#include <assert.h>
+
 #include "collector/store/db.h"
 #include "collector/store/levels.h"
 
@@ -13,14 +15,30 @@ enum state_key {
     STATE_NEWEST,      /* the end of the latest */
     STATE_REQUEST_BYTES,
     STATE_KEPT_BYTES,
-    STATE_AGGREGATE_BYTES, /* the dictionary, series and receipts too */
+    STATE_AGGREGATE_BYTES, /* the dictionary, series, receipts and losses too */
     STATE_INDEX_PART,      /* the part of batch_index that is being filled */
     STATE_INDEX_ROWS,      /* in that part */
     STATE_SERIES_DAY,
-    STATE_NEW_SERIES, /* made on that day */
-    STATE_SWEPT_DAY,  /* the dictionary has nothing that was last used before this day */
+    STATE_NEW_SERIES,  /* made on that day */
+    STATE_SWEPT_DAY,   /* the dictionary has nothing that was last used before this day */
+    STATE_IDENTITY,    /* random: tells this database from others */
+    STATE_MIXED_UNTIL, /* batches that end by this time may have capped requests, as schema 1 stored them */
+
+    /* Each is a time before which retention has removed some of those requests. */
+    STATE_REQUESTS_GONE,
+    STATE_KEPT_GONE,
+    STATE_CAPPED_GONE,
+    STATE_HANDOVERS_GONE,
+
+    STATE_CAPPED_BYTES,
+    STATE_CAPPED_INDEX_PART,
+    STATE_CAPPED_INDEX_ROWS,
+    STATE_HANDOVER_BYTES,
+    STATE_LATEST_START, /* of any upload */
     N_STATE_KEYS,
 };
+
+static_assert(STATE_IDENTITY == 26, "as in schema/002-losses-and-lists.sql");
 
 /* What a row is taken to cost besides its blobs, for the limits on size. */
 #define ROW_BYTES 48

@@ -2,8 +2,10 @@
 #include "collector/store/store.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/thread.h"
 #include "collector/store/dictionary.h"
@@ -13,9 +15,25 @@
 /* Finding a row takes about as long as adding up this much of one. */
 #define ROW_COST_BYTES 128
 
+enum {
+    FILE_MAIN,
+    FILE_LOG,
+    FILE_LOG_INDEX,
+    N_FILES
+};
+
 struct store {
     int lock_fd;
-    char *log_path;
+    uint64_t identity;
+
+    /* SQLite keeps them open, and would go on writing to one that has lost its name. */
+    struct {
+        char *path;
+        dev_t device;
+        ino_t inode;
+    } files[N_FILES];
+    atomic_bool is_damaged;
+    struct timespec probed_mtime;
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -32,9 +50,90 @@ struct store {
     bool draining;
 };
 
+static int note_files(struct store *store, const char *real_path) {
+    static const char *const suffixes[N_FILES] = {"", "-wal", "-shm"};
+    struct stat status;
+
+    for (size_t i = 0; i < N_FILES; i++) {
+        if (asprintf(&store->files[i].path, "%s%s", real_path, suffixes[i]) < 0) {
+            store->files[i].path = NULL;
+            return -ENOMEM;
+        }
+        if (stat(store->files[i].path, &status) < 0)
+            return -errno;
+        store->files[i].device = status.st_dev;
+        store->files[i].inode = status.st_ino;
+    }
+    return 0;
+}
+
+static bool is_in_place(const struct store *store, size_t file) {
+    struct stat status;
+
+    if (stat(store->files[file].path, &status) < 0)
+        return errno != ENOENT && errno != ENOTDIR;
+    return status.st_dev == store->files[file].device && status.st_ino == store->files[file].inode;
+}
+
+int store_health(const struct store *store) {
+    for (size_t i = 0; i < N_FILES; i++)
+        if (!is_in_place(store, i))
+            return -ESTALE;
+    return store->is_damaged ? -EUCLEAN : 0;
+}
+
+void store_note_result(struct store *store, int r) {
+    if (r == -EUCLEAN)
+        store->is_damaged = true;
+}
+
+uint64_t store_identity(const struct store *store) {
+    return store->identity;
+}
+
+static int empty_log(struct store *store) {
+    int r;
+
+    /* A backup may be reading from outside. Uploads must not wait for it. */
+    sqlite3_busy_timeout(store->writer.handle, 0);
+    r = db_run(&store->writer, "PRAGMA wal_checkpoint(TRUNCATE)");
+    sqlite3_busy_timeout(store->writer.handle, DB_BUSY_TIMEOUT_MS);
+    return r;
+}
+
+/* Once a file and its log are parted, the log's content belongs in the file that we hold. Left in the log, it
+ * would be lost, or be applied to whatever database has taken the file's place. */
+static int check_place(struct store *store) {
+    int r = store_health(store);
+
+    if (r == -ESTALE)
+        (void)empty_log(store);
+    return r;
+}
+
+/* The writer has most pages in its cache, and would not notice by itself that the file has been overwritten.
+ */
+static int check_content(struct store *store) {
+    struct stat status;
+    int r;
+
+    if (fstat(store->lock_fd, &status) < 0)
+        return -errno;
+    if (status.st_mtim.tv_sec == store->probed_mtime.tv_sec &&
+        status.st_mtim.tv_nsec == store->probed_mtime.tv_nsec)
+        return 0;
+
+    r = db_probe(&store->writer);
+    store_note_result(store, r);
+    if (r >= 0)
+        store->probed_mtime = status.st_mtim;
+    return r;
+}
+
 int store_open(const char *path, struct store **ret, struct error *error) {
     CLEANUP(store_closep) struct store *store = malloc(sizeof(*store));
     AUTO_FREE char *real_path = NULL;
+    struct state state;
     int r;
 
     if (!store)
@@ -53,10 +152,6 @@ int store_open(const char *path, struct store **ret, struct error *error) {
     real_path = realpath(path, NULL);
     if (!real_path)
         return -errno;
-    if (asprintf(&store->log_path, "%s-wal", real_path) < 0) {
-        store->log_path = NULL;
-        return -ENOMEM;
-    }
 
     r = dictionary_cache_new(&store->cache);
     if (r >= 0)
@@ -65,9 +160,15 @@ int store_open(const char *path, struct store **ret, struct error *error) {
         r = db_open(&store->readers[i], real_path, false, error);
         store->idle_readers[store->n_idle_readers++] = &store->readers[i];
     }
+    if (r >= 0)
+        r = state_load(&store->writer, &state);
+    if (r >= 0)
+        r = note_files(store, real_path);
     if (r < 0)
         return r;
 
+    store->identity =
+        XXH3_64bits_withSeed(real_path, strlen(real_path), (uint64_t)state.values[STATE_IDENTITY]);
     *ret = TAKE_PTR(store);
     return 0;
 }
@@ -78,18 +179,21 @@ void store_close(struct store *store) {
 
     for (size_t i = 0; i < STORE_READERS; i++)
         db_close(&store->readers[i]);
+    if (store->files[N_FILES - 1].path)
+        (void)check_place(store);
     db_close(&store->writer);
     /* Last, since closing any descriptor of a file drops the POSIX locks that SQLite holds on it. */
     closep(&store->lock_fd);
     free(store->cache);
-    free(store->log_path);
+    for (size_t i = 0; i < N_FILES; i++)
+        free(store->files[i].path);
     free(store);
 }
 
 static uint64_t log_bytes(const struct store *store) {
     struct stat status;
 
-    return stat(store->log_path, &status) < 0 ? 0 : (uint64_t)status.st_size;
+    return stat(store->files[FILE_LOG].path, &status) < 0 ? 0 : (uint64_t)status.st_size;
 }
 
 uint64_t store_file_bytes(const struct store *store) {
@@ -130,10 +234,7 @@ int store_shrink_log(struct store *store, uint64_t max_bytes) {
 
     set_draining(store, true);
     take_turn(store);
-    /* A backup may be reading from outside. Uploads must not wait for it. */
-    sqlite3_busy_timeout(store->writer.handle, 0);
-    r = db_run(&store->writer, "PRAGMA wal_checkpoint(TRUNCATE)");
-    sqlite3_busy_timeout(store->writer.handle, DB_BUSY_TIMEOUT_MS);
+    r = empty_log(store);
     pass_turn(store);
     set_draining(store, false);
     return r;
@@ -146,7 +247,11 @@ int writer_begin(struct writer *writer, struct store *store) {
     *writer = (struct writer){.store = store, .db = &store->writer, .cache = store->cache};
 
     db_roll_back(writer->db);
-    r = db_run(writer->db, "BEGIN IMMEDIATE");
+    r = check_place(store);
+    if (r >= 0)
+        r = check_content(store);
+    if (r >= 0)
+        r = db_run(writer->db, "BEGIN IMMEDIATE");
     if (r >= 0)
         r = state_load(writer->db, &writer->stored);
     writer->state = writer->stored;
@@ -158,9 +263,10 @@ int writer_commit(struct writer *writer) {
 
     if (r >= 0)
         r = db_run(writer->db, "COMMIT");
-    if (r >= 0)
-        writer->cache_is_ahead = false;
-    return r;
+    if (r < 0)
+        return r;
+    writer->cache_is_ahead = false;
+    return check_place(writer->store);
 }
 
 void writer_end(struct writer *writer) {
@@ -192,6 +298,8 @@ int reader_begin(struct reader *reader, struct store *store, uint64_t budget_byt
     if (!db)
         return -EBUSY;
     *reader = (struct reader){.store = store, .db = db, .budget_bytes = budget_bytes};
+    for (size_t i = 0; i < N_REQUEST_TABLES; i++)
+        reader->horizon[i] = INT64_MAX;
 
     db_roll_back(db);
     r = db_run(db, "BEGIN");
@@ -208,6 +316,25 @@ void reader_end(struct reader *reader) {
     LOCK_SCOPE(&store->mutex);
     store->idle_readers[store->n_idle_readers++] = reader->db;
     pthread_cond_broadcast(&store->changed);
+}
+
+int reader_find_horizon(struct reader *reader) {
+    static const char *const sql[N_REQUEST_TABLES] = {
+        [TABLE_BATCH] = "SELECT max(id) FROM batch",
+        [TABLE_CAPPED_BATCH] = "SELECT max(id) FROM capped_batch",
+        [TABLE_KEPT] = "SELECT max(id) FROM kept",
+        [TABLE_HANDOVER] = "SELECT max(id) FROM handover",
+    };
+
+    for (size_t i = 0; i < N_REQUEST_TABLES; i++) {
+        int64_t last = 0;
+        int r = db_get(reader->db, &last, sql[i]);
+
+        if (r < 0)
+            return r;
+        reader->horizon[i] = MIN(reader->horizon[i], last + 1);
+    }
+    return 0;
 }
 
 int reader_spend(struct reader *reader, size_t bytes) {

@@ -16,6 +16,16 @@ int store_open(const char *path, struct store **ret, struct error *error);
 void store_close(struct store *store);
 DEFINE_CLEANUP(struct store *, store_close)
 
+/* Differs from that of every other database, and of a copy in another place. */
+uint64_t store_identity(const struct store *store);
+
+/* 0 while what is written will be there after a restart. -ESTALE if the file or its log is not the one at its
+ * path, and -EUCLEAN once damage has been found. Writers then fail likewise. */
+int store_health(const struct store *store);
+
+/* Whoever gets a failure from the store passes it on here, so that damage is remembered. */
+void store_note_result(struct store *store, int r);
+
 /* The size of the file and its log. */
 uint64_t store_file_bytes(const struct store *store);
 
@@ -43,17 +53,31 @@ static inline void writer_account(struct writer *writer, enum state_key key, int
     writer->state.values[key] += bytes;
 }
 
+/* The tables that requests are added to. Their row numbers rise. */
+enum request_table {
+    TABLE_BATCH,
+    TABLE_CAPPED_BATCH,
+    TABLE_KEPT,
+    TABLE_HANDOVER,
+    N_REQUEST_TABLES,
+};
+
 /* A snapshot, and what a query may still spend on it. Keep it in a zeroed local with CLEANUP(reader_end). */
 struct reader {
     struct store *store;
     struct db *db;
     struct state state;
     uint64_t budget_bytes;
+    int64_t horizon[N_REQUEST_TABLES]; /* only rows below these numbers are read */
 };
 
 /* -EBUSY if no reader came free in some seconds. */
 int reader_begin(struct reader *reader, struct store *store, uint64_t budget_bytes);
 void reader_end(struct reader *reader);
+
+/* Lowers the horizon to just past the last rows. Another reader that is given it then sees no later request.
+ */
+int reader_find_horizon(struct reader *reader);
 
 /* Pays for finding a row and reading `bytes` of it. -E2BIG once the budget is spent. */
 int reader_spend(struct reader *reader, size_t bytes);

@@ -2,12 +2,17 @@
 #include "collector/store/upkeep.h"
 
 #include "base/clock.h"
+#include "collector/store/batches.h"
+#include "collector/store/losses.h"
 #include "collector/store/rollup.h"
 #include "collector/store/series.h"
 
 #define SLICE_BYTES ((int64_t)(4 * MIB))
 #define SLICE_ROWS 500
 #define MAX_LOG_BYTES (128 * MIB)
+
+/* Handovers get this share of the room that capped requests have, besides it. */
+#define HANDOVER_SHARE 16
 
 /* Free pages are used again, so a few are worth keeping. */
 #define MIN_FREE_PAGES 64
@@ -32,61 +37,90 @@ static bool is_too_large(const struct job *job, enum state_key key, const struct
     return job->writer->state.values[key] > (int64_t)MIN(rule->max_bytes, (uint64_t)INT64_MAX);
 }
 
-/* `sql` deletes the oldest row if it is older than its parameter, and returns the row's size. */
-static int expire_rows(struct job *job, const char *sql, enum state_key key,
+/* `sql` deletes the oldest row if it is older than its parameter. It returns the row's size, and a time
+ * before which its requests started, which goes to the state's `gone`. */
+static int64_t expire_row(struct job *job, const char *sql, int64_t before, enum state_key gone) {
+    int64_t *state = job->writer->state.values, bytes;
+    DB_ROWS rows = NULL;
+    int r = db_first(job->writer->db, &rows, sql, {before});
+
+    if (r <= 0)
+        return r;
+    bytes = db_integer(rows, 0);
+    state[gone] = MAX(state[gone], db_integer(rows, 1));
+    r = db_next(rows);
+    return r < 0 ? r : bytes;
+}
+
+static int expire_rows(struct job *job, const char *sql, enum state_key key, enum state_key gone,
                        const struct retention_rule *rule) {
     int64_t freed = 0;
 
     for (int i = 0; i < SLICE_ROWS && freed < SLICE_BYTES; i++) {
-        int64_t before = is_too_large(job, key, rule) ? INT64_MAX : job->now - max_age(rule), bytes = 0;
-        int r = db_get(job->writer->db, &bytes, sql, {before});
+        int64_t before = is_too_large(job, key, rule) ? INT64_MAX : job->now - max_age(rule);
+        int64_t bytes = expire_row(job, sql, before, gone);
 
-        if (r <= 0)
-            return r < 0 ? r : i > 0;
+        if (bytes <= 0)
+            return bytes < 0 ? (int)bytes : i > 0;
         writer_account(job->writer, key, -bytes);
         freed += bytes;
     }
     return 1;
 }
 
+#define DELETE_OLDEST(table, time, gone)                                                           \
+    "DELETE FROM " table " WHERE id = (SELECT id FROM " table " WHERE " time " < ? ORDER BY " time \
+    " LIMIT 1) RETURNING bytes, " gone
+
 static int expire_batches(struct job *job) {
-    return expire_rows(
-        job,
-        "DELETE FROM batch WHERE id = (SELECT id FROM batch WHERE until < ? ORDER BY until LIMIT 1) RETURNING bytes",
-        STATE_REQUEST_BYTES, &job->retention->requests);
+    return expire_rows(job, DELETE_OLDEST("batch", "until", "until"), STATE_REQUEST_BYTES,
+                       STATE_REQUESTS_GONE, &job->retention->requests);
 }
 
-static int expire_kept(struct job *job) {
-    return expire_rows(
-        job,
-        "DELETE FROM kept WHERE id = (SELECT id FROM kept WHERE start < ? ORDER BY start LIMIT 1) RETURNING bytes",
-        STATE_KEPT_BYTES, &job->retention->kept);
+static int expire_capped(struct job *job) {
+    const struct retention_rule rule = {job->retention->kept.max_age_ns, job->retention->capped_max_bytes};
+
+    return expire_rows(job, DELETE_OLDEST("capped_batch", "until", "until"), STATE_CAPPED_BYTES,
+                       STATE_CAPPED_GONE, &rule);
 }
 
 static int expire_batch_index(struct job *job) {
-    struct db *db = job->writer->db;
-    int64_t first_in_use = INT64_MAX, part = 0, last_hash = INT64_MAX;
-    int r;
+    return batches_expire_index(job->writer, SHELF_ORDINARY);
+}
 
-    r = db_get(db, &first_in_use, "SELECT part FROM batch ORDER BY id LIMIT 1");
-    if (r >= 0)
-        r = db_get(db, &part, "SELECT min(part) FROM batch_index");
-    if (r <= 0 || part >= first_in_use)
-        return MIN(r, 0);
+static int expire_capped_index(struct job *job) {
+    return batches_expire_index(job->writer, SHELF_CAPPED);
+}
 
-    r = db_get(db, &last_hash,
-               "SELECT hash FROM batch_index WHERE part = ? ORDER BY hash LIMIT 1 OFFSET 20000", {part});
-    if (r >= 0)
-        r = db_run(db, "DELETE FROM batch_index WHERE part = ? AND hash <= ?", {part}, {last_hash});
-    return r < 0 ? r : 1;
+static int expire_kept(struct job *job) {
+    return expire_rows(job, DELETE_OLDEST("kept", "start", "start + 1"), STATE_KEPT_BYTES, STATE_KEPT_GONE,
+                       &job->retention->kept);
+}
+
+static int expire_handovers(struct job *job) {
+    const struct retention *retention = job->retention;
+    const struct retention_rule rule = {MAX(retention->kept.max_age_ns, retention->requests.max_age_ns),
+                                        retention->capped_max_bytes / HANDOVER_SHARE};
+
+    return expire_rows(job, DELETE_OLDEST("handover", "start", "start + 1"), STATE_HANDOVER_BYTES,
+                       STATE_HANDOVERS_GONE, &rule);
+}
+
+#define DELETE_EXPIRED(table) \
+    "DELETE FROM " table " WHERE rowid IN (SELECT rowid FROM " table " WHERE expires <= ? LIMIT ?)"
+
+static int expire_access(struct job *job, const char *sql) {
+    int r = db_run(job->writer->db, sql, {job->now}, {SLICE_ROWS});
+
+    return r < 0 ? r : sqlite3_changes(job->writer->db->handle) > 0;
 }
 
 static int expire_shares(struct job *job) {
-    int r = db_run(job->writer->db,
-                   "DELETE FROM share WHERE rowid IN (SELECT rowid FROM share WHERE expires <= ? LIMIT ?)",
-                   {job->now}, {SLICE_ROWS});
+    return expire_access(job, DELETE_EXPIRED("share"));
+}
 
-    return r < 0 ? r : sqlite3_changes(job->writer->db->handle) > 0;
+static int expire_sessions(struct job *job) {
+    return expire_access(job, DELETE_EXPIRED("ended_session"));
 }
 
 static int64_t age_of_level(const struct job *job, enum level level) {
@@ -136,6 +170,10 @@ static int expire_history(struct job *job) {
     if (bytes < 0 || n_rows > 0)
         return bytes < 0 ? (int)bytes : 1;
 
+    r = losses_expire(job->writer, floors[LEVEL_DAY]);
+    if (r != 0)
+        return MIN(r, 1);
+
     r = db_run(
         job->writer->db,
         "DELETE FROM receipt WHERE (start, upload) IN (SELECT start, upload FROM receipt WHERE start < ? LIMIT 5000)",
@@ -156,7 +194,8 @@ static int sweep_unused(struct job *job) {
     if (upkeep->sweep_day == 0) {
         r = db_get(
             job->writer->db, &oldest,
-            "SELECT min(?1, ifnull((SELECT min(start) FROM kept), ?1), ifnull((SELECT min(until) FROM batch) - 1, ?1))",
+            "SELECT min(?1, ifnull((SELECT min(start) FROM kept), ?1), ifnull((SELECT min(until) FROM batch) - 1, ?1), "
+            "ifnull((SELECT min(until) FROM capped_batch) - 1, ?1), ifnull((SELECT min(start) FROM handover), ?1))",
             {state[STATE_FLOORS + LEVEL_DAY]});
         if (r < 0 || oldest / DAY <= state[STATE_SWEPT_DAY])
             return MIN(r, 0);
@@ -221,8 +260,9 @@ static int roll_up(struct job *job) {
 }
 
 static int expire_requests(struct job *job) {
-    static int (*const steps[])(struct job *) = {expire_batches, expire_batch_index, expire_kept,
-                                                 expire_shares};
+    static int (*const steps[])(struct job *) = {expire_batches,      expire_capped,  expire_batch_index,
+                                                 expire_capped_index, expire_kept,    expire_handovers,
+                                                 expire_shares,       expire_sessions};
     int did_any = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
@@ -266,6 +306,7 @@ int upkeep_step(struct upkeep *upkeep, struct store *store, const struct retenti
     /* One step's failure must not keep the others from freeing space. */
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
         r = transact(&job, store, steps[i]);
+        store_note_result(store, r);
         failure = MIN(failure, r);
         did_any |= r > 0;
     }

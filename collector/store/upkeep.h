@@ -15,6 +15,7 @@ struct retention {
     struct retention_rule requests;
     struct retention_rule kept;
     struct retention_rule aggregates;
+    uint64_t capped_max_bytes; /* they last as long as kept requests */
 };
 
 /* What carries over from step to step. Zero it to start. */

@@ -30,6 +30,20 @@ static int add_labels(struct pprof_builder *builder, uint32_t id, Pprof__Label *
     return 0;
 }
 
+static int add_comment(struct pprof_builder *builder) {
+    const char *comment = profile_comment(builder->profile);
+    int index;
+
+    if (!*comment)
+        return 0;
+    index = pprof_builder_string(builder, (uint32_t)profile_find_string(builder->profile, comment));
+    builder->message.comment = ARENA_ARRAY(&builder->arena, int64_t, 1);
+    if (index < 0 || !builder->message.comment)
+        return -ENOMEM;
+    builder->message.comment[builder->message.n_comment++] = index;
+    return 0;
+}
+
 static int build(struct pprof_builder *builder, enum profile_clock clock,
                  const struct pprof_options *options) {
     const struct profile *profile = builder->profile;
@@ -59,6 +73,8 @@ static int build(struct pprof_builder *builder, enum profile_clock clock,
         if (r >= 0)
             r = add_labels(builder, samples[i].labels, labels, builder->message.sample[r]);
     }
+    if (r >= 0)
+        r = add_comment(builder);
     return r < 0 ? r : pprof_builder_finish(builder);
 }
 

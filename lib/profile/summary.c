@@ -259,6 +259,8 @@ int summary_write_with(const struct profile *profile, enum profile_clock clock,
     };
     int r;
 
+    if (*profile_comment(profile))
+        buffer_printf(out, "%s\n", profile_comment(profile));
     if (summary.total_ns == 0)
         return buffer_add_string(out, "No samples.\n");
 

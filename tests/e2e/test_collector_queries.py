@@ -88,7 +88,8 @@ def test_large_answers_are_compressed_on_request(fleet):
 def test_timeline(fleet):
     assert fleet.get("/api/v1/timeline", from_=T0, until=T0 + 170, points=3, host="web1").json() == {
         "from": T0, "until": T0 + 180, "step": 60, "requests": [2, 0, 1],
-        "cpu_ns": [8 * PERIOD_NS, 0, 4 * PERIOD_NS], "wall_ns": [12 * PERIOD_NS, 0, 6 * PERIOD_NS]}
+        "cpu_ns": [8 * PERIOD_NS, 0, 4 * PERIOD_NS], "wall_ns": [12 * PERIOD_NS, 0, 6 * PERIOD_NS],
+        "lost": {"samples": 0, "requests": 0, "truncated": False, "ranges": []}}
     whole = fleet.get("/api/v1/timeline").json()
     assert (whole["from"], whole["step"], whole["requests"][:3]) == (T0, 10, [11, 11, 0])
 
@@ -124,6 +125,11 @@ def test_status(fleet, collector):
     ("timeline?request_id=a", 400, "request_id"),
     ("requests?limit=1001", 400, "from 1 to 1000"),
     ("requests?status=bad", 400, "5xx"),
+    ("requests?status=500,bad", 400, "status: expected"),
+    ("requests?status=", 400, "status: expected"),
+    ("requests?min_duration_ms=250ms", 400, "min_duration_ms: expected"),
+    ("requests?from=yesterday", 400, "from: expected"),
+    ("requests?as_of=1.2", 400, "as_of: expected"),
     ("label-values", 400, "name"),
     ("nothing", 404, "no such route"),
     ("upload", 405, "POST"),
@@ -249,12 +255,12 @@ def test_request_lists(collector):
     assert ids(limit=4, sort="duration") == ["slow", "capped", "r17", "r4"]
     assert ids(path="/wiki/2", min_duration_ms=220) == ["r29", "r25", "r21"]
     assert ids(status="5xx") == ids(status=500) == ["500"]
-    assert ids(kind="slow") == ["slow"]
+    assert ids(kind="slow", sort="duration") == ["slow", "capped"]
     assert sorted(ids(kind="failed")) == ["500", "killed"]
     assert ids(kind="debug") == ["debug"]
     assert [collector.get("/api/v1/requests", limit=n).json()["truncated"] for n in (34, 35)] == [True, False]
 
-    [slow] = collector.get("/api/v1/requests", kind="slow").json()["requests"]
+    [slow, _] = collector.get("/api/v1/requests", kind="slow", sort="duration").json()["requests"]
     assert (slow["flags"], slow["has_timeline"], slow["start_unix_ms"]) == (["slow"], True, T0 * 1000)
 
 

@@ -173,6 +173,83 @@ def test_a_full_disk_loses_nothing_and_passes(lab):
     assert collector.get("/healthz").text == "ok\n"
 
 
+def restarted(lab, collector):
+    assert collector.process.stop() == 0
+    return Collector(lab, db=collector.db)
+
+
+def assert_refuses(collector, status, cause):
+    response = post(collector, numbered(99))
+    assert response.status == status and cause in response.text
+    health = collector.get("/healthz")
+    assert health.status == 503 and cause in health.text
+    collector.process.wait_for_log(f"refusing uploads to .*{cause}")
+
+
+@pytest.mark.parametrize("remove", [Path.unlink, lambda db: shutil.rmtree(db.parent)], ids=["file", "folder"])
+def test_a_deleted_database_acknowledges_nothing(lab, remove):
+    collector = Collector(lab)
+    upload(collector, numbered(1))
+    remove(collector.db)
+    assert_refuses(collector, 503, "deleted")
+    assert "deleted" in collector.get("/api/v1/status").json()["problem"]
+
+    collector.db.parent.mkdir(exist_ok=True)
+    collector = restarted(lab, collector)
+    upload(collector, numbered(99))
+    assert_holds(collector, [99])
+
+
+@pytest.mark.parametrize("suffix", ["-wal", "-shm"])
+def test_what_was_in_a_deleted_log_is_saved(lab, suffix):
+    collector = Collector(lab)
+    upload(collector, numbered(1))
+    Path(f"{collector.db}{suffix}").unlink()
+    assert_refuses(collector, 503, "deleted")
+
+    collector.process.stop(signal.SIGKILL)
+    assert_holds(Collector(lab, db=collector.db), [1])
+
+
+def test_a_replaced_database_and_its_replacement_both_stay_whole(lab):
+    backup, collector, aside = Collector(lab), Collector(lab), lab.dir / "aside.db"
+    upload(backup, numbered(1))
+    upload(collector, numbered(2))
+    backup.process.stop()
+    collector.db.rename(aside)
+    backup.db.rename(collector.db)
+    assert collector.get("/healthz").status == 503
+
+    assert_holds(restarted(lab, collector), [1])
+    assert_holds(Collector(lab, db=aside), [2])
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:4096] + b"\xff" * (len(data) - 4096),
+                                    lambda data: data[:8192], lambda data: b"x" * len(data)],
+                         ids=["pages", "cut", "all"])
+def test_an_overwritten_database_is_noticed_with_no_query(lab, damage):
+    collector = Collector(lab)
+    upload(collector, numbered(1))
+    collector = restarted(lab, collector)
+    upload(collector, numbered(2))
+
+    collector.db.write_bytes(damage(collector.db.read_bytes()))
+    wait_for(lambda: collector.get("/healthz").status == 503, "the damage to be found")
+    assert_refuses(collector, 500, "damaged")
+
+
+def test_damage_that_a_query_finds_is_remembered(lab):
+    collector = Collector(lab)
+    upload(collector, numbered(1))
+    collector.process.stop()
+    with contextlib.closing(sqlite3.connect(collector.db)) as connection, connection:
+        connection.execute("UPDATE batch SET records = x'ff'")
+
+    collector = Collector(lab, db=collector.db)
+    assert collector.get("/api/v1/requests").status == 500
+    assert_refuses(collector, 500, "damaged")
+
+
 def test_retention_frees_space_while_it_runs(lab):
     def size():
         return sum(file.stat().st_size for file in collector.db.parent.iterdir())

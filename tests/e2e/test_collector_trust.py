@@ -9,6 +9,7 @@ import re
 import shutil
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,7 +27,7 @@ JSON = {"Content-Type": "application/json"}
 T0 = int(time.time()) - 600
 READING = ["api/v1/profile", "api/v1/profile?request_id=a", "api/v1/timeline", "api/v1/labels",
            "api/v1/label-values?name=host", "api/v1/requests", "api/v1/executions?request_id=a",
-           "api/v1/execution-timeline?request_id=a", "api/v1/status", "metrics"]
+           "api/v1/execution-timeline?request_id=a", "api/v1/status", "api/v1/shares", "metrics"]
 
 
 def access(lab):
@@ -97,18 +98,56 @@ def test_a_known_id_looks_like_an_unknown_one(guarded):
         assert guarded.request(route + "a").body == guarded.request(route + "unknown").body
 
 
-def test_a_browser_logs_in_once(guarded):
-    assert post_json(guarded, "/api/v1/login", {"token": "guess"}).status == 401
-    cookie = post_json(guarded, "/api/v1/login", {"token": TOKEN}).headers["Set-Cookie"]
+def log_in(server):
+    """Returns the cookie, as NAME=VALUE."""
+    cookie = post_json(server, "/api/v1/login", {"token": TOKEN}).headers["Set-Cookie"]
     assert "HttpOnly" in cookie and "SameSite" in cookie and TOKEN not in cookie
+    return cookie.split(";")[0]
 
-    def status_with(session):
-        return guarded.get("/api/v1/status", {"Cookie": f"other=1; flashlamp_session={session}"}).status
 
-    expiry, signature = re.match(r"flashlamp_session=(\d+)\.([^;]+)", cookie).groups()
-    assert status_with(f"{expiry}.{signature}") == 200
-    assert status_with(f"{int(expiry) + 1}.{signature}") == 401
-    assert status_with(f"{T0}.{sign(str(T0).encode(), TOKEN)['Flashlamp-Signature']}") == 401
+def status_with(server, *cookies):
+    return server.get("/api/v1/status", {"Cookie": "; ".join(cookies)}).status
+
+
+def test_a_browser_logs_in_once(guarded):
+    def signed(expiry):
+        text = f"{name}={expiry}.{number}."
+        return text + sign(text.encode(), TOKEN)["Flashlamp-Signature"]
+
+    assert post_json(guarded, "/api/v1/login", {"token": "guess"}).status == 401
+    cookie = log_in(guarded)
+    name, expiry, number, signature = re.fullmatch(r"(\w+)=(\d+)\.(\d+)\.(.+)", cookie).groups()
+    assert signed(expiry) == cookie and status_with(guarded, "other=1", cookie) == 200
+    assert status_with(guarded, f"{name}={int(expiry) + 1}.{number}.{signature}") == 401
+    assert status_with(guarded, f"{name}={expiry}.0{number}.{signature}") == 401
+    assert status_with(guarded, signed(T0)) == 401
+
+
+def test_signing_out_ends_that_session_for_good(lab):
+    collector = guarded_collector(lab)
+    ended, other = log_in(collector), log_in(collector)
+    for _ in range(2):
+        assert collector.request("/api/v1/logout", {"Cookie": ended}, "POST").status == 204
+    assert [status_with(collector, cookie) for cookie in (ended, other)] == [401, 200]
+
+    collector.process.stop()
+    collector = Collector(lab, config=access(lab), db=collector.db)
+    assert [status_with(collector, cookie) for cookie in (ended, other)] == [401, 200]
+
+    collector.db.unlink()
+    failed = collector.request("/api/v1/logout", {"Cookie": other}, "POST")
+    assert failed.status == 503 and not failed.headers["Set-Cookie"]
+
+
+def test_two_collectors_on_a_host_have_their_own_sessions(lab, guarded):
+    second = guarded_collector(lab)
+    jar = dict(log_in(collector).split("=", 1) for collector in (guarded, second))
+    cookies = [f"{name}={value}" for name, value in jar.items()]
+    assert [status_with(collector, *cookies) for collector in (guarded, second)] == [200, 200]
+
+    second.request("/api/v1/logout", {"Cookie": "; ".join(cookies)}, "POST")
+    assert [status_with(collector, *cookies) for collector in (guarded, second)] == [200, 401]
+    assert status_with(guarded, f"{list(jar)[0]}={list(jar.values())[1]}") == 401
 
 
 def test_go_tool_pprof_passes_the_token(guarded, lab):
@@ -152,6 +191,36 @@ def test_a_share_link_is_not_stored_and_can_be_revoked(guarded):
     assert guarded.request(f"/api/v1/shares/{token}", method="DELETE").status == 401
     assert guarded.request(f"/api/v1/shares/{token}", BEARER, "DELETE").status == 204
     assert guarded.request(link + "api/v1/status").status == 404
+
+
+def test_share_links_are_listed_and_revoked_by_their_ids(lab):
+    def listed(**query):
+        return collector.get("/api/v1/shares", BEARER, **query).json()
+
+    collector = guarded_collector(lab)
+    made = [post_json(collector, "/api/v1/shares", {"view": view, "queries": ["api/v1/status"]}, BEARER).json()
+            for view in ("first", "second")]
+    assert listed() == {"truncated": False, "shares": [
+        {"id": link["id"], "view": view, "created": link["created"], "expires": link["expires"]}
+        for view, link in zip(("second", "first"), made[::-1])]}
+    assert listed(limit=1)["truncated"] and listed(offset=1)["shares"][0]["view"] == "first"
+    assert collector.request(f"/share/{made[0]['id']}/api/v1/share").status == 404
+    assert collector.request("/api/v1/shares", BEARER, "PUT").headers["Allow"] == "GET, POST"
+
+    revoke = f"/api/v1/shares/{made[0]['id']}"
+    assert [collector.request(revoke, BEARER, "DELETE").status for _ in range(2)] == [204, 404]
+    assert [collector.request(f"/{link['path']}api/v1/share").status for link in made] == [404, 200]
+    assert [link["view"] for link in listed()["shares"]] == ["second"]
+
+
+def test_a_double_click_makes_one_share_link(guarded):
+    def click(_=None):
+        return share(guarded, "api/v1/labels", headers={**BEARER, "Origin": guarded.url})
+
+    with ThreadPoolExecutor() as pool:
+        [link] = set(pool.map(click, range(2)))
+    assert guarded.request(f"/api/v1/shares/{link.split('/')[2]}", BEARER, "DELETE").status == 204
+    assert [guarded.request(path + "api/v1/labels").status for path in (click(), link)] == [200, 404]
 
 
 def test_a_share_link_does_not_show_what_comes_later(lab):

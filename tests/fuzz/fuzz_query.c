@@ -46,6 +46,7 @@ static void upload(int64_t start, const char *request_id, uint32_t flags) {
     record->spans = flags & REQUEST_SLOW ? malloc(sizeof(*record->spans)) : NULL;
     if (record->spans)
         record->spans[record->n_spans++] = (struct span){0, sample.stack, sample.weight};
+    window_add_loss(window, (struct loss){LOSS_BEHIND, start * NS_PER_SEC, NS_PER_SEC, 1});
     must(store_ingest(store, window, &id, &(struct ingest_options){start, 100}, &(struct ingest_result){0},
                       NULL));
 }
@@ -71,6 +72,7 @@ static void set_up(void) {
 
     upload(now - 20 * DAY, "a", REQUEST_FINAL | REQUEST_SLOW);
     upload(now - HOUR, "b", REQUEST_FINAL);
+    upload(now - HOUR, "d", REQUEST_FINAL | REQUEST_FAILED | REQUEST_CAPPED | REQUEST_RESUMED);
     upload(now, "c", 0);
     while (must(upkeep_step(&upkeep, store, &settings.retention, now)) > 0)
         continue;

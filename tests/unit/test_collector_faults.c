@@ -116,6 +116,9 @@ static void make_upload(struct fixture *fixture, struct buffer *out) {
     window->requests[0].n_spans = 1;
     assert_non_null(window->requests[0].spans);
     window->requests[0].spans->weight = (struct weight){1, 1, 1};
+    window->requests[0].flags |= REQUEST_RESUMED;
+    window->requests[1].flags |= REQUEST_SLOW | REQUEST_CAPPED;
+    window_add_loss(window, (struct loss){LOSS_BEHIND, start_ns, .n_samples = 1});
     must(envelope_encode(window, NULL, out));
 }
 
@@ -268,6 +271,7 @@ static void test_queries(void **state) {
         "label-values?name=host&until=4000000000&",
         "requests?sort=duration&",
         "requests?kind=slow&",
+        "requests?path=%C3%A9&",
         "profile?format=folded&request_id=",
         "executions?request_id=",
         "execution-timeline?request_id=",

@@ -87,6 +87,29 @@ static void test_each_kind_goes_at_its_own_age(void **state) {
         0);
 }
 
+static void test_capped_requests_handovers_and_losses_go_too(void **state) {
+    static const char rows_sql[] = "SELECT 1 FROM capped_batch UNION ALL SELECT 1 FROM capped_batch_index "
+                                   "UNION ALL SELECT 1 FROM handover";
+    CLEANUP(window_freep) struct window *window = traffic_window(1, 0, 1);
+    struct scratch_store *scratch = *state;
+    const char *id = profile_label_value(window->profile, window->requests->labels, LABEL_REQUEST_ID);
+
+    window->requests->flags |= REQUEST_SLOW | REQUEST_CAPPED | REQUEST_RESUMED;
+    window->requests->start_unix_ns = SOME_TIME * NS_PER_SEC;
+    window_add_loss(window, (struct loss){LOSS_BEHIND, SOME_TIME * NS_PER_SEC});
+    scratch->retention.aggregates.max_age_ns = 10 * DAY * NS_PER_SEC;
+    must(scratch_store_ingest(scratch, window, SOME_TIME));
+
+    wait_until(scratch, SOME_TIME + 9 * DAY);
+    assert_int_equal(scratch_store_number(scratch, "SELECT count(*) FROM loss"), 1);
+    wait_until(scratch, SOME_TIME + 29 * DAY);
+    assert_int_equal(scratch_store_number(scratch, "SELECT count(*) FROM loss"), 0);
+    assert_true(has_request(scratch, id));
+    assert_int_equal(scratch_store_number(scratch, rows_sql), 3);
+    wait_until(scratch, SOME_TIME + 31 * DAY);
+    assert_int_equal(scratch_store_number(scratch, rows_sql), 0);
+}
+
 static void test_a_kept_request_outlives_a_shorter_history(void **state) {
     struct scratch_store *scratch = *state;
     char ids[2][ID_BYTES];
@@ -200,6 +223,7 @@ static void test_share_links_expire(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_each_kind_goes_at_its_own_age),
+        STORE_TEST(test_capped_requests_handovers_and_losses_go_too),
         STORE_TEST(test_a_kept_request_outlives_a_shorter_history),
         STORE_TEST(test_an_upload_older_than_its_receipt_is_refused),
         STORE_TEST(test_size_limits_take_the_oldest_and_shrink_the_file),

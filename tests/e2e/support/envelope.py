@@ -20,15 +20,18 @@ from .pprof import MESSAGES, Frame, message_classes
 PERIOD_NS = 10_000_000
 SAMPLE_TYPES = {"samples": "count", "cpu": "nanoseconds", "waits": "count", "wall": "nanoseconds"}
 FINAL, APPROXIMATE, CLI, DEBUG, SLOW, FAILED, KILLED, COARSENED, CAPPED = (1 << bit for bit in range(9))
+CUT_SHORT, RESUMED, RENAMED, FORKED, INCOMPLETE = (1 << bit for bit in range(9, 14))
+LOSS_CAUSES = ["unknown", "behind", "memory", "undelivered", "unlisted"]
 
 WindowMessage = message_classes("envelope", {
     **MESSAGES,
     "Window": "pprof:Profile sample_labels* sample_request* label_sets:LabelSet* requests:Request* "
-              "tallies:Tally*",
+              "tallies:Tally* losses:Loss* host_labels",
     "LabelSet": "strings*",
     "Request": "execution:bytes fragment flags labels path status pid start_unix_ns duration_ns cpu_ns "
                "blocked_ns runnable_ns n_waits peak_memory_bytes spans*",
-    "Tally": "labels n_requests duration_ns",
+    "Tally": "labels n_requests duration_ns execution:bytes",
+    "Loss": "cause start_unix_ns duration_ns n_samples n_requests",
 })["Window"]
 
 
@@ -109,8 +112,16 @@ class Window:
         self._add_sample(stack, self._values(stack, ticks), self._label_set(labels))
         return self
 
-    def tally(self, n_requests, **labels):
-        self.message.tallies.add(labels=self._label_set(labels), n_requests=n_requests)
+    def tally(self, n_requests, execution=None, **labels):
+        self.message.tallies.add(labels=self._label_set(labels), n_requests=n_requests, execution=execution)
+        return self
+
+    def loss(self, cause="behind", start=None, duration=10, samples=0, requests=0):
+        """It is of the host that the window's labels name."""
+        self.message.host_labels = 1 + self._label_set({})
+        self.message.losses.add(cause=LOSS_CAUSES.index(cause), duration_ns=int(duration * 10**9),
+                                start_unix_ns=int((start or self.start) * 10**9), n_samples=samples,
+                                n_requests=requests)
         return self
 
     def request(self, request_id, stacks=(), timeline=(), flags=0, final=True, execution=None, start=None,
