@@ -7,36 +7,21 @@ import "../styles/viewer.css";
 import "../styles/pages.css";
 import { type ComponentChildren, render } from "preact";
 import { useEffect, useErrorBoundary, useMemo } from "preact/hooks";
-import {
-    IS_SHARED,
-    type Session,
-    SessionContext,
-    queryOf,
-    send,
-    statusOf,
-    useApi,
-    useSession,
-} from "./api/client";
+import { IS_SHARED, type Session, SessionContext, queryOf, statusOf, useApi, useSession } from "./api/client";
 import { Failure } from "./api/loading";
 import type { Share, Status } from "./api/types";
-import { collectorAddress, pageParams } from "./pages/address";
-import { ComparePage, againstPrevious } from "./pages/compare";
+import { PAGE_TITLES, collectorAddress, pageOf } from "./pages/address";
+import { ComparePage } from "./pages/compare";
 import { ExplorePage } from "./pages/explore";
+import { Controls } from "./pages/masthead";
+import { AddressComplaints } from "./pages/parameters";
 import { RequestPage } from "./pages/request";
 import { RequestsPage } from "./pages/requests";
-import { ShareMenu } from "./pages/sharing";
-import { Selection } from "./selection/selection";
-import { Logo, Notice, onSubmit } from "./ui/controls";
+import { Logo, Notice } from "./ui/controls";
 import { formatMoment } from "./ui/format";
-import { Link, ViewProvider, useView } from "./ui/view";
+import { ViewProvider, useView } from "./ui/view";
 
-const PAGES = {
-    explore: { title: "Explore", Page: ExplorePage },
-    requests: { title: "Requests", Page: RequestsPage },
-    compare: { title: "Compare", Page: ComparePage },
-    request: { title: "Request", Page: RequestPage },
-};
-type PageName = keyof typeof PAGES;
+const PAGES = { explore: ExplorePage, requests: RequestsPage, compare: ComparePage, request: RequestPage };
 
 function Frame({ controls, children }: { controls?: ComponentChildren; children: ComponentChildren }) {
     return (
@@ -50,68 +35,13 @@ function Frame({ controls, children }: { controls?: ComponentChildren; children:
     );
 }
 
-function Controls({ page }: { page: PageName }) {
-    const view = useView();
-    const { status, now } = useSession();
-    const selection = new Selection(view);
-    const clock = page === "request" ? undefined : view.get("clock");
-    const carried = { from: view.get("from"), until: view.get("until"), ...selection.filterParams };
-
-    const tab = (name: PageName, params = carried as object) => (
-        <Link
-            aria-current={name === (page === "request" ? "requests" : page)}
-            to={
-                name === page
-                    ? {}
-                    : pageParams(view, { page: name === "explore" ? undefined : name, clock, ...params })
-            }
-        >
-            {PAGES[name].title}
-        </Link>
-    );
-    const find = (id: string) => id && view.go(pageParams(view, { page: "request", request_id: id }));
-
-    return (
-        <>
-            <nav class="tabs grow" aria-label="Pages">
-                {tab("explore")}
-                {tab("requests")}
-                {tab("compare", againstPrevious(selection, now()))}
-            </nav>
-            <div class="row tight">
-                <form role="search" onSubmit={onSubmit((field) => find(field("id").trim()))}>
-                    <input
-                        name="id"
-                        type="search"
-                        size={34}
-                        spellcheck={false}
-                        autocomplete="off"
-                        aria-label="Request ID"
-                        placeholder="Paste a request ID"
-                    />
-                </form>
-                <ShareMenu />
-                {status?.access === "token" && (
-                    <button
-                        type="button"
-                        onClick={() => send("POST", "logout").finally(() => location.reload())}
-                    >
-                        Sign out
-                    </button>
-                )}
-            </div>
-        </>
-    );
-}
-
 function Pages() {
     const view = useView();
-    const { share } = useSession();
+    const { status, share } = useSession();
     const [crash, recover] = useErrorBoundary();
     const ids = view.params.getAll("request_id");
-    const asked = view.choice("page", Object.keys(PAGES) as PageName[]);
-    const page = asked === "request" && ids.length === 0 ? "requests" : asked;
-    const { title, Page } = PAGES[page];
+    const page = pageOf(view);
+    const [title, Page] = [PAGE_TITLES[page], PAGES[page]];
     const subject = page === "request" ? `${title} ${ids.join(", ")}` : title;
 
     useEffect(() => void (document.title = `${subject} · Flashlamp`), [subject]);
@@ -125,6 +55,12 @@ function Pages() {
     );
     return (
         <Frame controls={shareNote || <Controls page={page} />}>
+            {status?.problem && (
+                <p class="banner" role="alert">
+                    The collector is not storing new data: {status.problem}
+                </p>
+            )}
+            <AddressComplaints />
             {crash ? <Failure error={crash} /> : <Page key={subject} />}
         </Frame>
     );
@@ -134,7 +70,7 @@ function App() {
     const status = useApi<Status>(IS_SHARED ? undefined : queryOf("status"), { isAside: true });
     const share = useApi<Share>(IS_SHARED ? queryOf("share") : undefined, { isAside: true });
     const { answer, error } = IS_SHARED ? share : status;
-    const address = useMemo(() => collectorAddress(share.answer?.data.view), [share.answer]);
+    const address = useMemo(() => collectorAddress(share.answer?.data.view), [share.answer?.data.view]);
     const session = useMemo((): Session => {
         const skew = status.answer ? status.answer.data.now - Date.now() / 1000 : 0;
         return {

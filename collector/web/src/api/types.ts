@@ -7,6 +7,8 @@ export interface Status {
     oldest: number | null;
     newest: number | null;
     access: "open" | "token";
+    /** Why uploads are being refused. */
+    problem: string | null;
     retention_seconds: Record<"requests" | "kept" | "aggregates" | "shares", number>;
 }
 

@@ -4,6 +4,19 @@
 import { IS_SHARED, absolute } from "../api/client";
 import { type Address, type Changes, type View, paramsOf } from "../ui/view";
 
+export const PAGE_TITLES = {
+    explore: "Explore",
+    requests: "Requests",
+    compare: "Compare",
+    request: "Request",
+};
+export type PageName = keyof typeof PAGE_TITLES;
+
+export function pageOf(view: View): PageName {
+    const asked = view.choice("page", Object.keys(PAGE_TITLES) as PageName[]);
+    return asked === "request" && !view.params.has("request_id") ? "requests" : asked;
+}
+
 /** Browsers and proxies rewrite dots, slashes and escapes in a path, so other IDs stay in the query. */
 const PLAIN_ID = /^[\w@=:-][\w@=:.-]*$/;
 

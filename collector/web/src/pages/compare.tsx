@@ -1,48 +1,42 @@
 // SPDX-License-Identifier: MIT
 // Two selections, as a differential graph.
 
-import { IS_SHARED } from "../api/client";
+import { useLayoutEffect } from "preact/hooks";
+import { IS_SHARED, isPassing, useSession, useTask } from "../api/client";
 import { Await } from "../api/loading";
-import type { Clock } from "../model/profile";
+import { NoSamples } from "../selection/empty";
 import { Filters } from "../selection/filters";
-import { type LoadedProfile, NoData, Summary, useProfile } from "../selection/profile";
+import { incompleteness } from "../selection/losses";
+import { type LoadedProfile, Summary, useProfile } from "../selection/profile";
 import { RangePicker } from "../selection/range";
 import { BASELINE, Selection, clockOf, prefixed } from "../selection/selection";
 import { TimelineChart } from "../selection/timeline";
 import { ClockChoice } from "../ui/controls";
 import { plural } from "../ui/format";
-import { type Changes, Link, type View, paramsOf, useView } from "../ui/view";
-import { type Scale, ScaleChoice, Verdict, scaled } from "../viewer/scaling";
+import { Link, type View, paramsOf, useView } from "../ui/view";
+import { ScaleChoice, Verdict, scaled, scalesOf } from "../viewer/scaling";
 import { Viewer } from "../viewer/viewer";
 import { pageParams } from "./address";
-import { DownloadMenu } from "./sharing";
-
-/** A selection against the same filters in the stretch of time before it. */
-export function againstPrevious(selection: Selection, now: number): Changes {
-    const [from, until] = selection.bounds(now);
-    const previous = {
-        from: selection.from - (until - from),
-        until: selection.from,
-        ...selection.filterParams,
-    };
-    return { ...selection.rangeParams, ...selection.filterParams, ...prefixed(BASELINE, previous) };
-}
+import { PREVIOUS_RELEASE, previousRelease, releaseLabelOf } from "./baseline";
+import { DownloadMenu } from "./download";
 
 function swapped(view: View, current: Selection, baseline: Selection): URLSearchParams {
     const cleared = [current, baseline].flatMap((side) => Object.keys(side.changes(side.params)));
     const rest = paramsOf(Object.fromEntries(cleared.map((key) => [key, []])), view.params);
-    return paramsOf({ ...current.changes(baseline.params), ...baseline.changes(current.params) }, rest);
+    return paramsOf(
+        { ...current.changes(baseline.params), ...baseline.changes(current.params), against: undefined },
+        rest,
+    );
 }
 
 interface SideProps {
     name: string;
-    selection: Selection;
-    clock: Clock;
     loaded: LoadedProfile;
 }
 
-function SideCard({ name, selection, clock, loaded }: SideProps) {
+function SideCard({ name, loaded }: SideProps) {
     const view = useView();
+    const { selection, clock } = loaded;
     const ids = selection.requestIds;
     const text = ids.length === 1 ? `Request ${ids[0]}` : plural(ids.length, "request");
 
@@ -69,39 +63,71 @@ function SideCard({ name, selection, clock, loaded }: SideProps) {
     );
 }
 
-export function ComparePage() {
+/** A release against itself says nothing of what the release changed. */
+function SameRelease({
+    current,
+    baseline,
+    isFirst,
+}: {
+    current: Selection;
+    baseline: Selection;
+    isFirst: boolean;
+}) {
+    const name = releaseLabelOf(current);
+    const [ours, theirs] = [current, baseline].map((side) => side.filters.get(name ?? "")?.join(", "));
+
+    if (!name || ours !== theirs) return null;
+    return (
+        <p class="banner">
+            Both sides have {name} {ours}. {isFirst && "The history has none before it."}
+            {!isFirst && !IS_SHARED && (
+                <Link to={{ against: PREVIOUS_RELEASE }}>Compare with the one before it</Link>
+            )}
+        </p>
+    );
+}
+
+function Comparison({ isFirstRelease }: { isFirstRelease: boolean }) {
     const view = useView();
     const clock = clockOf(view);
-    const useSide = (name: string, selection: Selection): SideProps => ({
-        name,
-        selection,
-        clock,
-        loaded: useProfile(selection, clock),
-    });
-    const before = useSide("Before", new Selection(view, BASELINE));
-    const after = useSide("After", new Selection(view));
-    const [current, baseline] = [after.loaded.side, before.loaded.side];
-    const empty = [before, after].find(({ loaded }) => loaded.side && loaded.totalNs === 0);
-
-    // While the clock is being switched, one side may have arrived before the other.
-    const shownClock =
-        current && current.profile.clock === baseline?.profile.clock ? current.profile.clock : clock;
-    const hasRequests = Boolean(current?.nRequests && baseline?.nRequests);
-    const scales: Scale[] = hasRequests ? ["request", "share", "none"] : ["share", "none"];
+    const before = useProfile(new Selection(view, BASELINE), clock);
+    const after = useProfile(new Selection(view), clock);
+    const named = [
+        { name: "Before", loaded: before },
+        { name: "After", loaded: after },
+    ];
+    const empty = named.find(({ loaded }) => loaded.side && loaded.totalNs === 0);
+    const incomplete = named
+        .filter(({ loaded }) => incompleteness(loaded.answer))
+        .map(({ name }) => `“${name}”`);
+    const scales = scalesOf(after.side, before.side);
     const scale = view.choice("scale", scales);
-    const sides = current && baseline && !empty ? scaled(scale, shownClock, current, baseline) : undefined;
+    const sides =
+        after.side && before.side && !empty ? scaled(scale, clock, after.side, before.side) : undefined;
 
     return (
         <>
             <div class="sides">
-                <SideCard {...before} />
-                <SideCard {...after} />
+                {named.map((side) => (
+                    <SideCard {...side} />
+                ))}
             </div>
+            <SameRelease current={after.selection} baseline={before.selection} isFirst={isFirstRelease} />
             <div class="row">
                 {!IS_SHARED && <ClockChoice value={clock} />}
                 {sides && <ScaleChoice value={scale} choices={scales} />}
-                {sides && <Verdict scale={scale} clock={shownClock} sides={sides} />}
-                {sides && !hasRequests && (
+                {sides && (
+                    <span aria-busy={[before, after].some((side) => side.isLoading || isPassing(side.error))}>
+                        <Verdict scale={scale} clock={clock} sides={sides} />
+                    </span>
+                )}
+                {sides && incomplete.length > 0 && (
+                    <span class="warning">
+                        {incomplete.join(" and ")} {incomplete.length > 1 ? "are" : "is"} incomplete, so the
+                        difference may not be real.
+                    </span>
+                )}
+                {sides && !scales.includes("request") && (
                     <span class="warning">No request ended on one side, so there is no “per request”.</span>
                 )}
                 <span class="grow" />
@@ -112,20 +138,45 @@ export function ComparePage() {
                 )}
             </div>
             {empty ? (
-                <NoData
-                    selection={empty.selection}
+                <NoSamples
+                    key={empty.name}
+                    selection={empty.loaded.selection}
                     loaded={empty.loaded}
-                    title={`No samples in “${empty.name}”`}
+                    subject={`“${empty.name}”`}
                 />
             ) : (
-                <Await loads={[before.loaded, after.loaded]}>
+                // Even dimmed, the last graph would mislead: after a swap, each of its colours means the opposite.
+                <Await
+                    key={JSON.stringify([clock, before.selection.params, after.selection.params])}
+                    loads={[before, after]}
+                >
                     {sides && (
-                        <Viewer clock={shownClock} current={sides[0]} baseline={sides[1]}>
-                            <DownloadMenu current={after.loaded} baseline={before.loaded} />
+                        <Viewer clock={clock} current={sides[0]} baseline={sides[1]}>
+                            <DownloadMenu current={after} baseline={before} />
                         </Viewer>
                     )}
                 </Await>
             )}
         </>
     );
+}
+
+export function ComparePage() {
+    const view = useView();
+    const { now } = useSession();
+    const selection = new Selection(view);
+    const isWanted = !IS_SHARED && view.get("against") === PREVIOUS_RELEASE;
+    const search = useTask(isWanted ? JSON.stringify(selection.filterParams) : undefined, async (signal) => ({
+        baseline: await previousRelease(selection, now(), signal),
+    }));
+    const baseline = search.answer?.baseline;
+
+    // The address gets what was found, so that a copy of it means the same after the next release.
+    useLayoutEffect(() => {
+        if (baseline) view.go({ ...prefixed(BASELINE, baseline), against: undefined }, { replace: true });
+    }, [baseline]);
+
+    if (isWanted && baseline !== null)
+        return <Await loads={[{ ...search, answer: undefined }]}>{null}</Await>;
+    return <Comparison isFirstRelease={isWanted} />;
 }

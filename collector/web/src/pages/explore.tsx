@@ -11,7 +11,7 @@ import { Selection, clockOf } from "../selection/selection";
 import { Selector } from "../selection/selector";
 import { Link, useView } from "../ui/view";
 import { Viewer } from "../viewer/viewer";
-import { DownloadMenu } from "./sharing";
+import { DownloadMenu } from "./download";
 
 const MAX_ENTRY_POINTS = 50;
 

@@ -27,7 +27,7 @@ import { type Changes, Link, useView } from "../ui/view";
 import { Viewer } from "../viewer/viewer";
 import { pageParams } from "./address";
 import { Flags, HttpStatus, PARTS, Split, memoryOf, requestColumns, titleOf } from "./request-parts";
-import { DownloadMenu } from "./sharing";
+import { DownloadMenu } from "./download";
 
 /** A debug request is there within a second or two, and any other with its agent's next upload. */
 const POLLING: [untilMs: number, delayMs: number][] = [

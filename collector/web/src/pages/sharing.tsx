@@ -1,113 +1,168 @@
 // SPDX-License-Identifier: MIT
-// Taking a view elsewhere: links and files.
+// Taking a view elsewhere as a link, and taking links back.
 
-import { useState } from "preact/hooks";
-import { absolute, queryOf, send } from "../api/client";
+import { useEffect, useState } from "preact/hooks";
+import { absolute, queryOf, send, statusOf, useApi } from "../api/client";
+import { Await } from "../api/loading";
 import { snapshotOf } from "../api/snapshot";
-import type { NewShare } from "../api/types";
-import type { LoadedProfile } from "../selection/profile";
+import type { NewShare, ShareList } from "../api/types";
+import { LateData } from "../selection/late";
+import { BASELINE, Selection } from "../selection/selection";
+import { ActionButton, useAction } from "../ui/action";
 import { CopyField, Popover } from "../ui/controls";
-import { formatMoment } from "../ui/format";
-import { paramsOf, useView } from "../ui/view";
+import { formatMoment, formatRange } from "../ui/format";
+import { type View, paramsOf, useView } from "../ui/view";
+import { PAGE_TITLES, pageOf } from "./address";
 
-const FORMATS = {
-    pprof: "pprof",
-    folded: "Folded stacks",
-    speedscope: "speedscope",
-    html: "HTML, with this viewer",
-};
+const LINKS_PER_PAGE = 20;
 
-interface DownloadProps {
-    current?: LoadedProfile;
-    selections?: Record<string, { params: object }>;
-    clock?: string;
-    baseline?: LoadedProfile;
-    timelineQuery?: string;
+type Listed = ShareList["shares"][number];
+
+/** A link that was made through the API can have any text as its view. */
+function describe(share: Listed, view: View): string {
+    const shared = view.with(new URLSearchParams(share.view));
+    const side = (selection: Selection) =>
+        [
+            ...selection.phrases,
+            ...(selection.requestIds.length > 0 ? [] : [formatRange(...selection.bounds(share.created))]),
+        ].join(", ");
+
+    if (!shared.get("page")) return share.view;
+    const page = pageOf(shared);
+    const sides = page === "compare" ? [BASELINE, ""] : [""];
+    return `${PAGE_TITLES[page]}: ${sides.map((prefix) => side(new Selection(shared, prefix))).join(" → ")}`;
 }
 
-export function DownloadMenu({ current, baseline, timelineQuery, selections, clock }: DownloadProps) {
-    current ??= { pinnedParams: { ...selections?.Profile.params, clock } as object } as LoadedProfile;
-    const profiles = baseline ? { Before: baseline, After: current } : { Profile: current };
-    const section = ([heading, { pinnedParams }]: [string, LoadedProfile]) => (
-        <div class="stack" role="group" aria-label={heading}>
-            <h2>{heading}</h2>
-            <div class="row">
-                {Object.entries(FORMATS).map(([format, name]) => (
-                    <a
-                        class="button plain"
-                        download
-                        href={queryOf("profile", { ...pinnedParams, format, download: 1 })}
-                    >
-                        {name}
-                    </a>
-                ))}
-            </div>
-            <CopyField
-                label="Command for pprof"
-                text={`go tool pprof '${absolute(queryOf("profile", pinnedParams))}'`}
-            />
-        </div>
-    );
+/** `newest` is the ID of a link that was made on this page. */
+function Links({ newest, onRevoke }: { newest?: string; onRevoke: (id: string) => void }) {
+    const view = useView();
+    const [offset, setOffset] = useState(0);
+    const [outcome, setOutcome] = useState<{ share: Listed; text: string }>();
+    const revoking = useAction();
+    const loaded = useApi<ShareList>(queryOf("shares", { limit: LINKS_PER_PAGE, offset }), { isAside: true });
+    const { shares = [], truncated } = loaded.answer?.data ?? {};
+    const others = shares.filter((share) => share.id !== outcome?.share.id);
+
+    useEffect(() => void (newest && loaded.reload()), [newest]);
+
+    const revoke = async (share: Listed) => {
+        setOutcome(undefined);
+        try {
+            await send("DELETE", `shares/${share.id}`);
+            setOutcome({ share, text: "The link no longer works." });
+        } catch (error) {
+            if (statusOf(error as Error) !== 404) throw error;
+            setOutcome({ share, text: "That link had already expired or been revoked." });
+        }
+        onRevoke(share.id);
+        loaded.reload();
+    };
 
     return (
-        <Popover label="Download">
-            {() => (
-                <div class="stack wider">
-                    {Object.entries(profiles).map(section)}
-                    {timelineQuery && (
-                        <a download href={`${timelineQuery}&download=1`}>
-                            The timeline, for speedscope
-                        </a>
+        <section class="stack" aria-label="Share links">
+            <h2>Links that work</h2>
+            {revoking.problem && (
+                <p class="worse" role="alert">
+                    The link could not be revoked, and may still work. {revoking.problem}
+                </p>
+            )}
+            {outcome && (
+                <p role="status">
+                    {outcome.text}{" "}
+                    {others.some((share) => share.view === outcome.share.view) && (
+                        <span class="warning">Another link to the same view still does.</span>
+                    )}
+                </p>
+            )}
+            <Await loads={[loaded]}>
+                <ul class="links">
+                    {others.map((share) => (
+                        <li key={share.id} class="row tight">
+                            <span class="grow">
+                                {describe(share, view)} {share.id === newest && <b>(the link above)</b>}
+                                <br />
+                                <span class="muted">
+                                    Made {formatMoment(share.created)}, expires {formatMoment(share.expires)}
+                                </span>
+                            </span>
+                            <ActionButton action={revoking} run={() => revoke(share)}>
+                                Revoke
+                            </ActionButton>
+                        </li>
+                    ))}
+                </ul>
+                {others.length === 0 && !truncated && (
+                    <p class="muted">{offset > 0 ? "There are no older links." : "There are none."}</p>
+                )}
+                <div class="row">
+                    {offset > 0 && (
+                        <button type="button" onClick={() => setOffset(offset - LINKS_PER_PAGE)}>
+                            Newer links
+                        </button>
+                    )}
+                    {truncated && (
+                        <button type="button" onClick={() => setOffset(offset + LINKS_PER_PAGE)}>
+                            Older links
+                        </button>
                     )}
                 </div>
-            )}
-        </Popover>
+            </Await>
+        </section>
     );
 }
 
-function SharePanel() {
-    const view = useView();
-    const [share, setShare] = useState<NewShare>();
-    const [message, setMessage] = useState("");
+/** What to post for a link to the view as it was loaded. */
+function requestOf(view: View): { view: string; queries: string[] } | undefined {
+    const snapshot = snapshotOf(view);
 
-    const attempt = (action: () => Promise<void>) => () => {
-        setMessage("");
-        action().catch((error: Error) => setMessage(error.message));
-    };
-    const create = attempt(async () => {
-        const snapshot = snapshotOf(view);
-        if (!snapshot) throw new Error("This view has not loaded, so there is nothing to share yet.");
-
-        // With its page named, no change to the view can leave an empty query, which means "as it was shared".
-        const shared = paramsOf({ page: view.get("page") || "explore" }, snapshot.view.params);
-        setShare(await send("POST", "shares", { view: String(shared), queries: snapshot.queries }));
-    });
-    const revoke = attempt(async () => {
-        await send("DELETE", `shares/${share?.token}`);
-        setShare(undefined);
-        setMessage("The link no longer works.");
-    });
-
-    return (
-        <div class="stack wider">
-            <h2>For people who can open this collector</h2>
-            <CopyField label="Link" text={location.href} />
-            <h2>For anyone who has the link</h2>
-            <p class="muted">It needs no token and shows this view as it is now, and nothing else.</p>
-            {share && <CopyField label="Share link" text={absolute(share.path)} />}
-            <div class="row">
-                <button type="button" class={share ? undefined : "primary"} onClick={share ? revoke : create}>
-                    {share ? "Revoke" : "Create a share link"}
-                </button>
-                <span class="grow muted" role="status">
-                    {message || (share && `It expires on ${formatMoment(share.expires)}.`)}
-                </span>
-            </div>
-        </div>
-    );
+    // With its page named, no change to the view can leave an empty query, which means "as it was shared".
+    const params = paramsOf({ page: pageOf(view) }, snapshot?.view.params);
+    return snapshot && { view: String(params), queries: snapshot.queries };
 }
 
 export function ShareMenu() {
-    const params = String(useView().params);
-    return <Popover label="Share">{() => <SharePanel key={params} />}</Popover>;
+    const view = useView();
+    const creating = useAction();
+
+    // It outlives the panel, because the collector cannot give a link's address a second time.
+    const [made, setMade] = useState<NewShare & { view: string }>();
+
+    const create = async () => {
+        const request = requestOf(view);
+        if (!request) throw new Error("This view has not loaded, so there is nothing to share yet.");
+        if (request.view !== made?.view)
+            setMade({ ...(await send<NewShare>("POST", "shares", request)), view: request.view });
+    };
+    const panel = () => {
+        const link = made?.view === requestOf(view)?.view ? made : undefined;
+        return (
+            <div class="stack wider">
+                <h2>For people who can open this collector</h2>
+                <CopyField label="Link" text={location.href} />
+                <h2>For anyone who has the link</h2>
+                <p class="muted">It needs no token and shows this view as it was loaded, and nothing else.</p>
+                <div class="row">
+                    <ActionButton
+                        class="primary"
+                        action={creating}
+                        run={create}
+                        {...(link && { "aria-disabled": true })}
+                    >
+                        Create a share link
+                    </ActionButton>
+                    {creating.problem && (
+                        <span class="worse" role="alert">
+                            {creating.problem}
+                        </span>
+                    )}
+                </div>
+                {link && <CopyField label="Share link" text={absolute(link.path)} />}
+                {link && <p class="muted">Copy it before you leave: the collector cannot show it again.</p>}
+                <LateData />
+                <Links newest={link?.id} onRevoke={(id) => id === made?.id && setMade(undefined)} />
+            </div>
+        );
+    };
+
+    return <Popover label="Share">{panel}</Popover>;
 }

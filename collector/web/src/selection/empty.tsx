@@ -18,6 +18,7 @@ import { type Profile, totalNs } from "../model/profile";
 import { Notice } from "../ui/controls";
 import { formatMoment, formatNs, formatSpan } from "../ui/format";
 import { type Changes, Link } from "../ui/view";
+import { incompleteness } from "./losses";
 import { type Range, edgeOfSamples } from "./nearest";
 import { HOUR } from "./range";
 import type { Selection } from "./selection";
@@ -148,11 +149,21 @@ export function NoData({ selection, loaded, title, children }: Props) {
 export function NoSamples({
     subject,
     ...props
-}: Omit<Props, "title" | "loaded"> & { loaded: Loaded<Profile>; subject: string }) {
+}: {
+    selection: Selection;
+    loaded: Loaded<Profile>;
+    subject: string;
+}) {
     const { answer } = props.loaded;
     const waitedNs = answer ? totalNs(answer.data, "wall") : 0;
+    const warning = incompleteness(answer);
 
-    if (waitedNs === 0) return <NoData {...props} title={`No samples in ${subject}`} />;
+    if (waitedNs === 0)
+        return (
+            <NoData {...props} title={`No samples in ${subject}`}>
+                {warning && <p class="warning">{warning}</p>}
+            </NoData>
+        );
     return (
         <Await loads={[props.loaded]}>
             <Notice title={`No CPU samples in ${subject}`}>

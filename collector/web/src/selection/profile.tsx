@@ -2,24 +2,14 @@
 // The profile of a selection.
 
 import { useMemo } from "preact/hooks";
-import {
-    type Answer,
-    IS_SHARED,
-    type Loaded,
-    isPassing,
-    queryOf,
-    usePin,
-    useSession,
-    useViewApi,
-} from "../api/client";
+import { type Answer, IS_SHARED, type Loaded, isPassing, queryOf, usePin, useViewApi } from "../api/client";
+import { useMembership } from "../api/snapshot";
 import { type Clock, type Profile, checkVersion, totalNs } from "../model/profile";
 import { formatNs, formatRange, plural } from "../ui/format";
 import type { Changes } from "../ui/view";
 import type { Side } from "../viewer/scaling";
 import { incompleteness } from "./losses";
 import type { Selection } from "./selection";
-
-export { NoData } from "./empty";
 
 /** Even a recent range grows by up to a window at each end, which is not worth a remark. */
 const WINDOW_SECONDS = 15;
@@ -31,27 +21,30 @@ export interface LoadedProfile extends Loaded<Profile> {
     totalNs: number;
     /** Whether the collector had to use a much longer range than was asked for. */
     isWidened: boolean;
-    /** The API's parameters for this very profile, whenever they are used. */
-    pinnedParams: Changes;
 }
 
-/** A window that was still open at its agent began within the range, and would join it on arrival. */
+export const profilesOnScreen = new Set<{ current: LoadedProfile }>();
+
+/** The changes to a selection that hold it to what `answer` has. */
 function pinOf(selection: Selection, answer: Answer<Profile>): Changes {
-    if (IS_SHARED || selection.requestIds.length > 0) return {};
+    if (IS_SHARED) return {};
+    if (selection.requestIds.length > 0)
+        return { as_of: selection.params.as_of || (answer.headers.get("Flashlamp-As-Of") ?? undefined) };
+
+    // A window that was still open at its agent began within the range, and would join it on arrival.
     const { from, until } = selection.rangeOf(answer);
     const end = answer.header("Latest") ? answer.header("Latest") + 1 : until;
     return { from, until: Math.max(selection.until === undefined ? end : Math.min(until, end), from + 1) };
 }
 
 export function useProfile(selection: Selection, clock: Clock): LoadedProfile {
-    const session = useSession();
     const loaded = useViewApi<Profile>((view) =>
         queryOf("profile", { ...selection.in(view).params, clock, format: "json" }),
     );
     const { answer } = loaded;
     const derived = useMemo(() => {
         if (!answer) return { totalNs: 0, isWidened: false };
-        const [from, until] = selection.bounds(answer.header("Now") || session.now());
+        const [from, until] = selection.bounds(answer.header("Now"));
         return {
             side: { profile: checkVersion(answer.data), nRequests: answer.header("Requests") },
             totalNs: totalNs(answer.data, clock),
@@ -62,9 +55,11 @@ export function useProfile(selection: Selection, clock: Clock): LoadedProfile {
         };
     }, [answer]);
     const pin = answer && pinOf(selection, answer);
+    const profile = { ...loaded, ...derived, selection, clock };
 
     usePin(pin && selection.changes(pin));
-    return { ...loaded, ...derived, selection, clock, pinnedParams: { ...selection.params, ...pin, clock } };
+    useMembership(profilesOnScreen, profile);
+    return profile;
 }
 
 export function Summary({ loaded }: { loaded: LoadedProfile }) {

@@ -66,7 +66,7 @@ export function RangePicker({ selection }: { selection: Selection }) {
     );
 
     return (
-        <div class="joined" role="group" aria-label="Range">
+        <div class="joined range" role="group" aria-label="Range">
             <Link class="button plain" to={range(from - length, length)} aria-label="Earlier" title="Earlier">
                 ‹
             </Link>

@@ -3,6 +3,7 @@
 
 import type { Answer } from "../api/client";
 import type { Clock } from "../model/profile";
+import { plural } from "../ui/format";
 import type { Changes, View } from "../ui/view";
 
 const DEFAULT_FROM = -3600;
@@ -59,8 +60,19 @@ export class Selection {
     }
 
     get params(): Changes {
-        if (this.requestIds.length > 0) return { request_id: this.requestIds, execution: this.executions };
+        const asOf = this.view.get(`${this.prefix}as_of`);
+        if (this.requestIds.length > 0)
+            return { request_id: this.requestIds, execution: this.executions, as_of: asOf };
         return { ...this.rangeParams, ...this.filterParams };
+    }
+
+    /** What is selected, but for the range, in words. */
+    get phrases(): string[] {
+        const ids = this.requestIds;
+        if (ids.length > 0) return [ids.length === 1 ? `request ${ids[0]}` : plural(ids.length, "request")];
+        return [...this.filters].map(
+            ([name, values]) => `${name} = ${values.map((value) => value || "(none)").join(", ")}`,
+        );
     }
 
     /** The range in Unix seconds. */
@@ -71,7 +83,7 @@ export class Selection {
 
     /** The range in Unix seconds, as the collector took it when it gave `answer`. */
     rangeOf(answer: Answer<unknown>): { from: number; until: number } {
-        const [from, until] = this.bounds(answer.header("Now") || Date.now() / 1000);
+        const [from, until] = this.bounds(answer.header("Now"));
         return { from, until: Math.max(this.until === undefined ? until + 1 : until, from) };
     }
 

@@ -130,7 +130,7 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
     const span = pointerX === undefined ? undefined : spanOf(dragX ?? pointerX, pointerX);
     const sum = (values: number[]) =>
         values.slice(...(span ?? [])).reduce((total, value) => total + value, 0);
-    const losses = timeline.lost?.ranges ?? [];
+    const losses = timeline.lost.ranges;
     const boxOf = (loss: Loss) => {
         const [left, right] = [loss.from, loss.until].map((time) =>
             Math.max(0, Math.min(width, ((time - from) / step) * barPx)),

@@ -185,11 +185,11 @@ export function Notice({ title, kind = "empty", children }: NoticeProps) {
 }
 
 /** Calls `handle` with a form's fields, instead of sending them. */
-export function onSubmit(handle: (field: (name: string) => string) => void) {
+export function onSubmit(handle: (field: (name: string) => string, form: HTMLFormElement) => void) {
     return (event: JSX.TargetedSubmitEvent<HTMLFormElement>) => {
         const data = new FormData(event.currentTarget);
         event.preventDefault();
-        handle((name) => String(data.get(name) ?? ""));
+        handle((name) => String(data.get(name) ?? ""), event.currentTarget);
     };
 }
 

@@ -42,9 +42,10 @@ export class View {
         return choices.find((choice) => choice === this.get(key)) ?? choices[0];
     }
 
-    /** This view after `changes`, without going there. */
-    with(changes: Changes): View {
-        return new View({ ...this.address, read: () => paramsOf(changes, this.params) }, this.onChange);
+    /** The view that go() would lead to. */
+    with(to: Changes | URLSearchParams): View {
+        const params = to instanceof URLSearchParams ? to : paramsOf(to, this.params);
+        return new View({ ...this.address, read: () => params }, this.onChange);
     }
 
     /** Whole parameters replace the view; changes amend it. */

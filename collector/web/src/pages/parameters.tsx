@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+// Saying what in an address was not understood. The pages themselves fall back on their defaults.
+
+import { IS_SHARED } from "../api/client";
+import { BASELINE, parseTime } from "../selection/selection";
+import { Link, useView } from "../ui/view";
+import { PAGE_TITLES } from "./address";
+
+/** Gives what was expected instead, if `value` will not do. */
+type Check = (value: string) => string | undefined;
+
+const anything: Check = () => undefined;
+const time: Check = (value) =>
+    parseTime(value) === undefined
+        ? "Unix seconds, or a negative number of seconds before now, such as -86400"
+        : undefined;
+const oneOf =
+    (...choices: string[]): Check =>
+    (value) =>
+        choices.includes(value) ? undefined : `one of ${choices.join(", ")}`;
+
+const FUNCTION_COLUMNS = ["name", "own", "total", "waited", "per-request", "before", "after", "waits-before"];
+const REQUEST_COLUMNS = ["start", "status", "duration", "cpu", "blocked", "runnable", "waits", "memory"];
+
+const SINGLE = new Map<string, Check>([
+    ...["from", "until", `${BASELINE}from`, `${BASELINE}until`].map((name) => [name, time] as const),
+    ["page", oneOf(...Object.keys(PAGE_TITLES))],
+    ["clock", oneOf("cpu", "wall")],
+    ["scale", oneOf("request", "share", "none")],
+    ["against", oneOf("previous-release")],
+    ["kind", oneOf("recent", "slow", "failed", "debug")],
+    ["limit", oneOf("100", "1000")],
+    ["tab", oneOf("flame", "functions", "components", "timeline")],
+    ["direction", oneOf("standard", "reversed")],
+    ["root", oneOf("bottom", "top")],
+    ["sort", oneOf(...FUNCTION_COLUMNS, ...REQUEST_COLUMNS)],
+    ["order", oneOf("desc", "asc")],
+
+    // What reads these knows which values will do.
+    ...["path", "status", "min_duration_ms", "zoom", "search", "function"].map(
+        (name) => [name, anything] as const,
+    ),
+]);
+const REPEATABLE = /^(rule|strip|(base\.)?(label\..+|request_id|execution|as_of))$/;
+
+function complaintOf(name: string, [value, ...more]: string[]): string | undefined {
+    const check = SINGLE.get(name);
+
+    if (REPEATABLE.test(name)) return undefined;
+    if (!check)
+        return `“${name}” was ignored: there is no such parameter. A filter is written label.NAME=VALUE.`;
+
+    const expected = value && check(value);
+    if (expected) return `“${name}=${value}” was ignored, and the default is shown. It must be ${expected}.`;
+    return more.length > 0 ? `“${name}” can be given only once, so only “${value}” was used.` : undefined;
+}
+
+export function AddressComplaints() {
+    const { params } = useView();
+
+    // A guest cannot mend the address, and sees the range and the filters that were shared.
+    if (IS_SHARED) return null;
+    return (
+        <>
+            {[...new Set(params.keys())].map((name) => {
+                const values = params.getAll(name);
+                const complaint = complaintOf(name, values);
+                return (
+                    complaint && (
+                        <p key={name} class="banner" role="alert">
+                            In this address, {complaint}{" "}
+                            <Link to={{ [name]: complaintOf(name, [values[0]]) ? [] : values[0] }}>
+                                Remove it
+                            </Link>
+                        </p>
+                    )
+                );
+            })}
+        </>
+    );
+}
