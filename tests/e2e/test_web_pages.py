@@ -1,65 +1,22 @@
 # SPDX-License-Identifier: MIT
-"""The collector's pages, on uploads whose content is known exactly."""
+"""Explore and Compare, on uploads whose content is known exactly."""
 import json
 import re
 import time
-import urllib.parse
-import uuid
 
 import pytest
 from pytest import approx
 from selenium.webdriver import Keys
 
-from support.envelope import FAILED, SLOW, Window, upload
+from support.envelope import Window, upload
 from support.flashlamp import Collector
+from support.pages import RELEASES, T0, wiki_collector
 from support.pprof import Profile
-from support.process import free_port
-from support.servers import Nginx
-
-T0 = int(time.time()) // 600 * 600 - 1200
-VIEW, QUERY = "/index.php;view", "/index.php;query;[blocked]"
-ARTICLE = {"entry": "index.php", "endpoint": "/wiki/*"}
-RELEASES = "?page=compare&label.release=42&base.label.release=41&base.label.entry=index.php"
-TOKEN, SECRET = "a-read-token-that-is-long-enough", "an-ingest-secret-that-is-long-enough"
-
-
-def history():
-    """A release, and five minutes later one that takes twice the CPU for half as many requests."""
-    old = Window(T0, host="web1", release="41")
-    for i in range(4):
-        old.request(f"old-{i}", {VIEW: 2, QUERY: 1}, path=f"/wiki/Old{i}", labels=ARTICLE)
-    old.request("api", {"/api.php;parse": 4}, path="/api.php", labels={"entry": "api.php"}, status=503,
-                flags=FAILED, timeline=True)
-
-    new = Window(T0 + 300, host="web2", release="42")
-    for i in range(2):
-        new.request(f"new-{i}", {VIEW: 4, QUERY: 1}, path=f"/wiki/New{i}", labels=ARTICLE)
-
-    slow = Window(T0 + 500, host="web2", release="43")
-    slow.request("slow", {VIEW: 4, QUERY: 196}, path="/wiki/Slow", labels=ARTICLE, flags=SLOW, timeline=True,
-                 peak_memory_bytes=6 << 20, n_waits=1)
-    return old, new, slow
 
 
 @pytest.fixture(scope="module")
 def wiki(module_lab):
-    collector = Collector(module_lab)
-    upload(collector, *history())
-    return collector
-
-
-def open_timeline(browser, title):
-    browser.click("Timeline")
-    browser.driver.switch_to.frame(browser.find("iframe"))
-    browser.wait_for_text("Time Order")
-    browser.wait(lambda: browser.script("return document.title").startswith(title))
-    browser.driver.switch_to.default_content()
-
-
-def share(browser):
-    browser.click("Share")
-    browser.click("Create a share link")
-    return browser.find("input", "Share link").get_property("value")
+    return wiki_collector(module_lab)
 
 
 def test_filters_and_back(browser, wiki):
@@ -127,50 +84,6 @@ def test_downloads(browser, wiki):
     assert len(json.loads(browser.take_download()[1])["shared"]["frames"]) == 2
 
 
-def test_listing_and_combining_requests(browser, wiki):
-    browser.open(f"{wiki.url}/?page=requests")
-    browser.click("Duration")
-    assert browser.rows("Requests", lambda rows: "New" in rows[1][2])[0][2:] == [
-        "/wiki/Slowslow", "web2", "200", "2.00 s", "", "40.0 ms", "1.96 s", "0", "1", "6.00 MiB"]
-    browser.click("Failed")
-    browser.rows("Requests", lambda rows: [row[4] for row in rows] == ["503"])
-    browser.click("Recent")
-    browser.type("Path contains", "Old")
-    browser.rows("Requests", lambda rows: len(rows) == 4)
-
-    browser.click("Tick /wiki/Old1")
-    browser.click("Tick /wiki/Old3")
-    browser.click("Combine 2 requests")
-    browser.wait_for_text("2 requests combined")
-    browser.wait_for_text("all Total 60.0 ms")
-
-
-def test_the_timeline_takes_no_php_name_for_one_of_c_plus_plus(browser, lab):
-    collector, window = Collector(lab), Window(T0)
-    window.request("odd", {"/index.php;_Z3foov": 200}, path="/odd", flags=SLOW, timeline=True)
-    upload(collector, window)
-    browser.open(f"{collector.url}/request/odd")
-    open_timeline(browser, "/odd")
-    browser.driver.switch_to.frame(browser.find("iframe"))
-    browser.click("🥪Sandwich", "div")  # the one view whose names are text, not a picture
-    browser.wait_for_text("_Z3foov")
-    browser.driver.switch_to.default_content()
-
-
-def test_a_slow_request_against_its_usual_profile(browser, wiki):
-    browser.open(wiki.url)
-    browser.type("Request ID", " slow ", Keys.ENTER)
-    assert browser.frames("query")["query"]["share"] == approx(.98)
-    assert browser.url == f"{wiki.url}/request/slow"
-
-    open_timeline(browser, "/wiki/Slow")
-
-    browser.click("Compare with usual")
-    browser.wait_for_text("36.7 ms → 2.00 s per request")
-    browser.click("Biggest changes")
-    assert browser.rows("Functions")[0][:2] == ["query", "+1.95 s +19,500%"]
-
-
 def test_comparing_label_sets_per_request(browser, wiki):
     browser.open(f"{wiki.url}/{RELEASES}")
     browser.wait_for_text("20.0 ms → 40.0 ms per request +100.0%")
@@ -178,63 +91,6 @@ def test_comparing_label_sets_per_request(browser, wiki):
     browser.wait_for_text("40.0 ms → 20.0 ms per request −50.0%")
     browser.click("As recorded")
     browser.wait_for_text("80.0 ms → 80.0 ms in all")
-
-
-def test_waiting_for_a_request_that_comes_in_pieces(browser, lab):
-    collector = Collector(lab)
-    browser.open(f"{collector.url}/request/late")
-    browser.wait_for_text("Waiting for this request")
-
-    now, key = time.time(), b"k" * 16
-    upload(collector, Window(now - 20).request("late", {"first": 1}, execution=key, final=False))
-    browser.frames("first")
-    browser.find(".badge", "running")
-    upload(collector,
-           Window(now - 10).request("late", {"second": 3}, execution=key, fragment=1, start=now - 20))
-    assert browser.frames("first", "second")["second"]["share"] == approx(.75)
-
-
-def test_short_requests_and_reused_hostile_ids(browser, lab):
-    collector = Collector(lab)
-    hostile = "../<img src=x>&a=b#%2F"
-    window = Window(T0, host=hostile).request("tiny", cpu_ns=400_000, duration_ns=500_000)
-    window.request(hostile, {"one": 1}, path="javascript:alert(1)").request(hostile, {"two": 1}, path=hostile)
-    upload(collector, window)
-
-    browser.open(f"{collector.url}/request/tiny")
-    browser.wait_for_text("Too short to be sampled")
-    browser.wait_for_text("It used 400 µs of CPU")
-
-    browser.open(f"{collector.url}/request/{urllib.parse.quote(hostile, safe='')}")
-    browser.frames("one", "two")
-    browser.wait_for_text("This ID was used by 2 requests")
-    browser.click("javascript:alert(1)")
-    browser.frames("one", without="two")
-    browser.driver.refresh()
-    browser.frames("one", without="two")
-    assert browser.script("return document.images.length") == 0
-
-
-def test_empty_loading_and_error_states(browser, lab):
-    port = free_port()
-    collector = Collector(lab, port=port)
-    browser.open(collector.url)
-    browser.wait_for_text("Nothing has arrived yet")
-    upload(collector, Window(time.time() - 3 * 3600).sample("earlier"))
-    browser.click("Show that hour")
-    browser.frames("earlier")
-
-    collector.process.freeze()
-    browser.click("Requests")
-    browser.wait_for_text("Loading…")
-    collector.process.thaw()
-    browser.wait_for_text("No recent requests in this selection")
-
-    collector.process.stop()
-    browser.click("Explore")
-    browser.wait_for_text("The collector does not answer")
-    Collector(lab, port=port, db=collector.db)
-    browser.frames("earlier")
 
 
 def test_an_old_range_says_that_it_was_widened(browser, lab):
@@ -246,102 +102,62 @@ def test_an_old_range_says_that_it_was_widened(browser, lab):
     browser.wait_for_text("widened to the edges of stored history")
 
 
-@pytest.fixture
-def guarded(lab):
-    """The address of a collector that needs a token, behind nginx and under a prefix."""
-    collector = Collector(lab, config=f"""
-[collector]
-path_prefix = /tools/profiles
-[access]
-read_token_file = {lab.write("token", TOKEN)}
-ingest_secret_file = {lab.write("secret", SECRET)}
-""")
-    upload(collector, *history(), prefix="/tools/profiles", secret=SECRET)
-    nginx = Nginx(lab, lab.dir, server=f"""location /tools/profiles/ {{
-        proxy_pass {collector.url};
-        proxy_set_header Host $http_host; }}""")
-    return f"{nginx.url}/tools/profiles"
-
-
-def sign_in(browser):
-    browser.type("Read token", TOKEN, Keys.ENTER)
-
-
-def test_signing_in_returns_to_the_link(browser, guarded):
-    link = f"{guarded}/request/slow?tab=functions"
-    browser.open(link)
-    browser.type("Read token", "a guess", Keys.ENTER)
-    browser.wait_for_text("That is not the token")
-    sign_in(browser)
-    assert browser.rows("Functions")[0][0] == "query"
-    assert browser.url == link
-
-    browser.open(f"{guarded}/")
-    browser.frames("parse")
-    browser.click("Sign out")
-    browser.find("input", "Read token")
-
-
-@pytest.mark.parametrize("view, text", [
-    ("?label.entry=index.php&clock=wall&direction=reversed&search=query", "91.0% matches"),
-    ("?page=requests&kind=slow", "/wiki/Slow"),
-    (RELEASES, "+100.0%"),
+@pytest.mark.parametrize("seconds, label", [
+    (5400, "Last 90 minutes"), (3600, "Last hour"), (90, "Last 90 seconds"), (86400, "Last 24 hours"),
+    (9000, "Last 2 hours 30 minutes"), (60 * 3600, "Last 2 days 12 hours"),
 ])
-def test_a_share_link_opens_its_view_and_no_other(browser, guarded, view, text):
-    browser.open(f"{guarded}/{view}")
-    sign_in(browser)
-    browser.wait_for_text(text)
-    link = share(browser)
-
-    browser.devtools("Network.clearBrowserCookies")
-    browser.open(link)
-    browser.wait_for_text(text)
-    assert "api.php" not in browser.text
-    assert browser.script("""return performance.getEntriesByType("resource")
-        .filter((entry) => entry.responseStatus >= 400).map((entry) => entry.name)""") == []
-    browser.open(f"{link}?label.entry=api.php")
-    browser.wait_for_text("That is outside this shared view")
+def test_a_relative_range_is_named_exactly(browser, wiki, seconds, label):
+    browser.open(f"{wiki.url}/?from=-{seconds}")
+    assert browser.find(".range button").text == label
 
 
-def test_a_shared_request_has_its_timeline_and_downloads(browser, guarded, lab):
-    browser.open(f"{guarded}/request/slow")
-    sign_in(browser)
-    browser.frames("query")
-    link = share(browser)
-
-    browser.devtools("Network.clearBrowserCookies")
-    browser.open(link)
-    open_timeline(browser, "/wiki/Slow")
-    browser.click("Download")
-    browser.click("HTML, with this viewer")
-    browser.open(lab.write(*browser.take_download()).as_uri())
-    assert browser.frames("query")["query"]["share"] == approx(.98)
+def test_the_peak_of_a_quiet_week_is_not_zero(browser, wiki):
+    timeline = wiki.get("/api/v1/timeline", from_=-7 * 86400, points=360).json()
+    browser.open(f"{wiki.url}/?from=-{7 * 86400}")
+    peak = browser.wait(lambda: re.search(r"Peak: ([\d.]+) cores", browser.text))[1]
+    assert float(peak) == approx(max(timeline["cpu_ns"]) / timeline["step"] / 1e9, rel=.05)
 
 
-def test_sharing_as_many_requests_as_can_be_ticked(browser, lab):
+def test_the_id_box_empties_and_an_id_can_be_pasted_again(browser, lab):
     collector = Collector(lab)
-    window = Window(T0)
-    for _ in range(60):
-        window.request(str(uuid.uuid4()), {VIEW: 1})
-    upload(collector, window)
+    upload(collector, Window(T0).request("again", {"first": 1}).request("other", {"another": 1}))
+    browser.open(collector.url)
+    browser.type("Request ID", "again", Keys.ENTER)
+    browser.frames("first")
 
-    browser.open(f"{collector.url}/?page=requests")
-    browser.rows("Requests")
-    browser.click("Tick the first 50")
-    browser.click("Combine 50 requests")
-    browser.frames("view")
-    browser.open(share(browser))
-    browser.wait_for_text("all Total 500 ms")
+    upload(collector, Window(T0 + 10).request("again", {"second": 1}))
+    browser.type("Request ID", "again", Keys.ENTER)
+    browser.frames("second")
+    browser.type("Request ID", "other", Keys.ENTER)
+    browser.frames("another")
 
 
-def test_revoking_a_share_link(browser, wiki):
-    browser.open(f"{wiki.url}/request/slow")
-    browser.frames("query")
-    link = share(browser)
-    browser.click("Revoke")
-    browser.wait_for_text("The link no longer works")
-    browser.open(link)
-    browser.wait_for_text("This share link has expired or was revoked")
+def test_a_new_release_is_set_against_the_one_before(browser, wiki):
+    for release, before in (("43", "42"), ("42", "41")):
+        browser.open(f"{wiki.url}/?label.release={release}&label.entry=index.php")
+        browser.click("Compare")
+        browser.wait_for_text("per request")
+        assert browser.params["base.label.release"] == before and "against" not in browser.params
+    browser.wait_for_text("20.0 ms → 40.0 ms per request +100.0%")
+    browser.driver.back()
+    browser.wait(lambda: "page" not in browser.params)
+
+    browser.open(f"{wiki.url}/?label.release=41")
+    browser.click("Compare")
+    browser.wait_for_text("Both sides have release 41. The history has none before it.")
+
+
+def test_a_link_that_sets_a_release_against_itself_is_kept_and_offers_the_other(browser, wiki):
+    browser.open(f"{wiki.url}/?page=compare&label.release=42&base.label.release=42")
+    browser.wait_for_text("40.0 ms → 40.0 ms per request")
+    browser.click("Compare with the one before it")
+    browser.wait_for_text("24.0 ms → 40.0 ms per request")
+
+
+def test_other_filters_are_set_against_the_time_before(browser, wiki):
+    browser.open(f"{wiki.url}/?from={T0 + 200}&until={T0 + 400}&label.entry=index.php")
+    browser.click("Compare")
+    browser.wait_for_text("20.0 ms → 40.0 ms per request")
 
 
 def test_the_page_follows_the_systems_light_or_dark(wiki, browser):
