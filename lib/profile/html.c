@@ -69,8 +69,3 @@ int html_write_described(const struct html_side *current, const struct html_side
 int html_write(const struct profile *profile, enum profile_clock clock, struct buffer *out) {
     return html_write_described(&(struct html_side){profile}, NULL, clock, out);
 }
-
-int html_write_diff(const struct profile *baseline, const struct profile *profile, enum profile_clock clock,
-                    struct buffer *out) {
-    return html_write_described(&(struct html_side){profile}, &(struct html_side){baseline}, clock, out);
-}

@@ -19,7 +19,3 @@ int html_write(const struct profile *profile, enum profile_clock clock, struct b
 /* With a `baseline`, the graph is differential. */
 int html_write_described(const struct html_side *current, const struct html_side *baseline,
                          enum profile_clock clock, struct buffer *out);
-
-/* A differential graph of `profile` against `baseline`. */
-int html_write_diff(const struct profile *baseline, const struct profile *profile, enum profile_clock clock,
-                    struct buffer *out);
