@@ -49,10 +49,12 @@ CREATE INDEX ended_session_by_expiry ON ended_session (expires);
 
 CREATE INDEX share_by_creation ON share (created, expires);
 
--- STATE_IDENTITY
-INSERT INTO state VALUES (26, random());
+-- Tells this database from others. It is never written again, so the log does not hide it from a check of the file.
+CREATE TABLE identity (value INTEGER NOT NULL);
+INSERT INTO identity VALUES (random());
+
 -- STATE_MIXED_UNTIL
-INSERT INTO state SELECT 27, ifnull(max(until), 0) FROM batch;
+INSERT INTO state SELECT 26, ifnull(max(until), 0) FROM batch;
 -- STATE_REQUESTS_GONE, if a batch has been deleted
-INSERT INTO state SELECT 28, ifnull((SELECT min(until) FROM batch), (SELECT value + 1 FROM state WHERE key = 17))
+INSERT INTO state SELECT 27, ifnull((SELECT min(until) FROM batch), (SELECT value + 1 FROM state WHERE key = 17))
     FROM sqlite_sequence WHERE name = 'batch' AND seq > (SELECT count(*) FROM batch);

@@ -35,10 +35,15 @@ static int add_to_buffer(const char *data, size_t size, void *buffer) {
     return buffer_add(buffer, data, size) < 0 ? -1 : 0;
 }
 
+/* jansson overlooks a failure while it writes a key, which the buffer remembers. */
+int buffer_add_json(struct buffer *out, const json_t *json) {
+    return !json || json_dump_callback(json, add_to_buffer, out, JSON_COMPACT) < 0 ? -ENOMEM : out->error;
+}
+
 int call_reply_json(struct call *call, json_t *json) {
     json_auto_t *owned = json;
 
-    if (!owned || json_dump_callback(owned, add_to_buffer, &call->response->body, JSON_COMPACT) < 0)
+    if (buffer_add_json(&call->response->body, owned) < 0)
         return -ENOMEM;
     call_add_header(call, "Content-Type", "application/json");
     return buffer_add_string(&call->response->body, "\n");

@@ -78,6 +78,9 @@ int call_read_json(struct call *call, json_t **ret);
 /* The range and the filter. It takes all parameters that are left, so it comes last. */
 int call_take_selection(struct call *call, struct selection *ret);
 
+/* NULL is -ENOMEM. */
+int buffer_add_json(struct buffer *out, const json_t *json);
+
 json_t *labels_to_json(const struct series *series);
 
 /* access.c */

@@ -46,8 +46,9 @@ int call_report_losses(struct call *call, const struct selection *selection, str
         return 0;
 
     buffer_printf(caveats, "%sIncomplete: an agent lost data at this time", caveats->size > 0 ? " " : "");
-    if (losses.n_samples > 0 || losses.n_requests > 0)
-        buffer_printf(caveats, " (samples: %" PRIu64 ", requests: %" PRIu64 ")", losses.n_samples,
-                      losses.n_requests);
+    if (losses.n_samples > 0)
+        buffer_printf(caveats, "; samples: %" PRIu64, losses.n_samples);
+    if (losses.n_requests > 0)
+        buffer_printf(caveats, "; requests: %" PRIu64, losses.n_requests);
     return buffer_add_string(caveats, ".");
 }

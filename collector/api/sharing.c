@@ -118,7 +118,7 @@ int handle_share_create(struct call *call) {
     struct fresh_share link;
     json_auto_t *body = NULL;
     json_auto_t *share = NULL;
-    AUTO_FREE char *content = NULL;
+    CLEANUP(buffer_done) struct buffer content = {0};
     json_t *view, *queries;
     int r;
 
@@ -136,8 +136,9 @@ int handle_share_create(struct call *call) {
         return r;
 
     share = json_pack("{sOsO}", "view", view, "queries", queries);
-    content = json_dumps(share, JSON_COMPACT);
-    r = content ? make_link(call, content, &link) : -ENOMEM;
+    r = buffer_add_json(&content, share);
+    if (r >= 0)
+        r = make_link(call, content.data, &link);
     if (r >= 0)
         r = share_id(link.token, id);
     if (r < 0)

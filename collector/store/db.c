@@ -109,7 +109,7 @@ int db_probe(struct db *db) {
     DB_ROWS rows = NULL;
     int r;
 
-    sqlite3_db_release_memory(db->handle);
+    sqlite3_db_release_memory(db->handle); /* empties the cache */
     r = db_query(
         db, &rows,
         "SELECT format('SELECT 1 FROM \"%w\" NOT INDEXED LIMIT 1;', name) FROM sqlite_schema WHERE type = 'table'");

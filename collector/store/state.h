@@ -21,7 +21,6 @@ enum state_key {
     STATE_SERIES_DAY,
     STATE_NEW_SERIES,  /* made on that day */
     STATE_SWEPT_DAY,   /* the dictionary has nothing that was last used before this day */
-    STATE_IDENTITY,    /* random: tells this database from others */
     STATE_MIXED_UNTIL, /* batches that end by this time may have capped requests, as schema 1 stored them */
 
     /* Each is a time before which retention has removed some of those requests. */
@@ -38,7 +37,7 @@ enum state_key {
     N_STATE_KEYS,
 };
 
-static_assert(STATE_IDENTITY == 26, "as in schema/002-losses-and-lists.sql");
+static_assert(STATE_MIXED_UNTIL == 26, "as in schema/002-losses-and-lists.sql");
 
 /* What a row is taken to cost besides its blobs, for the limits on size. */
 #define ROW_BYTES 48

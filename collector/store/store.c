@@ -34,6 +34,7 @@ struct store {
     } files[N_FILES];
     atomic_bool is_damaged;
     struct timespec probed_mtime;
+    off_t size_after_turn;
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -111,9 +112,19 @@ static int check_place(struct store *store) {
     return r;
 }
 
-/* The writer has most pages in its cache, and would not notice by itself that the file has been overwritten.
- */
+static int read_identity(struct store *store, uint64_t *ret) {
+    const char *path = store->files[FILE_MAIN].path;
+    int64_t value = 0;
+    int r = db_get(&store->writer, &value, "SELECT value FROM identity");
+
+    *ret = XXH3_64bits_withSeed(path, strlen(path), (uint64_t)value);
+    return r;
+}
+
+/* The writer has most pages in its cache or its log, and would not notice by itself that the file has been
+ * overwritten. Only our own turns make it shorter, and a backup is nearly always shorter. */
 static int check_content(struct store *store) {
+    uint64_t identity = store->identity;
     struct stat status;
     int r;
 
@@ -123,7 +134,11 @@ static int check_content(struct store *store) {
         status.st_mtim.tv_nsec == store->probed_mtime.tv_nsec)
         return 0;
 
-    r = db_probe(&store->writer);
+    r = status.st_size < store->size_after_turn ? -EUCLEAN : db_probe(&store->writer);
+    if (r >= 0)
+        r = read_identity(store, &identity);
+    if (r >= 0 && identity != store->identity)
+        r = -EUCLEAN;
     store_note_result(store, r);
     if (r >= 0)
         store->probed_mtime = status.st_mtim;
@@ -133,7 +148,6 @@ static int check_content(struct store *store) {
 int store_open(const char *path, struct store **ret, struct error *error) {
     CLEANUP(store_closep) struct store *store = malloc(sizeof(*store));
     AUTO_FREE char *real_path = NULL;
-    struct state state;
     int r;
 
     if (!store)
@@ -161,14 +175,12 @@ int store_open(const char *path, struct store **ret, struct error *error) {
         store->idle_readers[store->n_idle_readers++] = &store->readers[i];
     }
     if (r >= 0)
-        r = state_load(&store->writer, &state);
-    if (r >= 0)
         r = note_files(store, real_path);
+    if (r >= 0)
+        r = read_identity(store, &store->identity);
     if (r < 0)
         return r;
 
-    store->identity =
-        XXH3_64bits_withSeed(real_path, strlen(real_path), (uint64_t)state.values[STATE_IDENTITY]);
     *ret = TAKE_PTR(store);
     return 0;
 }
@@ -210,6 +222,9 @@ static void take_turn(struct store *store) {
 }
 
 static void pass_turn(struct store *store) {
+    struct stat status;
+
+    store->size_after_turn = fstat(store->lock_fd, &status) < 0 ? 0 : status.st_size;
     LOCK_SCOPE(&store->mutex);
 
     store->now_serving++;

@@ -238,6 +238,28 @@ def test_an_overwritten_database_is_noticed_with_no_query(lab, damage):
     assert_refuses(collector, 500, "damaged")
 
 
+@pytest.mark.parametrize("whose", ["its own", "another's"])
+def test_a_backup_copied_over_the_database_is_noticed(lab, whose):
+    def run_sql(db, sql):
+        with contextlib.closing(sqlite3.connect(db)) as connection:
+            connection.execute(sql)
+
+    collector, backup = Collector(lab), lab.dir / "backup.db"
+    if whose == "its own":
+        run_sql(collector.db, f"VACUUM INTO '{backup}'")
+    else:
+        other = Collector(lab, db=backup)
+        upload(other, numbered(3, padding=30000), numbered(4, padding=30000))
+        other.process.stop()
+    upload(collector, numbered(1, padding=30000))
+
+    # Another program may move the log into the file.
+    run_sql(collector.db, "PRAGMA wal_checkpoint(TRUNCATE)")
+    upload(collector, numbered(2))
+    shutil.copyfile(backup, collector.db)
+    assert_refuses(collector, 500, "damaged")
+
+
 def test_damage_that_a_query_finds_is_remembered(lab):
     collector = Collector(lab)
     upload(collector, numbered(1))

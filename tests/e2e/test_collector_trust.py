@@ -198,8 +198,8 @@ def test_share_links_are_listed_and_revoked_by_their_ids(lab):
         return collector.get("/api/v1/shares", BEARER, **query).json()
 
     collector = guarded_collector(lab)
-    made = [post_json(collector, "/api/v1/shares", {"view": view, "queries": ["api/v1/status"]}, BEARER).json()
-            for view in ("first", "second")]
+    made = [post_json(collector, "/api/v1/shares", {"view": view, "queries": ["api/v1/status"]},
+                      BEARER).json() for view in ("first", "second")]
     assert listed() == {"truncated": False, "shares": [
         {"id": link["id"], "view": view, "created": link["created"], "expires": link["expires"]}
         for view, link in zip(("second", "first"), made[::-1])]}
