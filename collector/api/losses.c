@@ -39,6 +39,10 @@ int call_report_losses(struct call *call, const struct selection *selection, str
 
     if (r < 0)
         return r;
+
+    /* A range that ends just after this has the same windows and the same losses. */
+    call_add_number_header(call, "Flashlamp-Latest",
+                           MAX(call->reader.state.values[STATE_LATEST_START], losses.latest_start));
     call_add_number_header(call, "Flashlamp-Losses", (int64_t)losses.n_losses);
     call_add_number_header(call, "Flashlamp-Lost-Samples", (int64_t)losses.n_samples);
     call_add_number_header(call, "Flashlamp-Lost-Requests", (int64_t)losses.n_requests);

@@ -180,7 +180,6 @@ static int load_range(struct call *call, const struct format *format, struct pro
         return r;
     set_times(call, profile, (uint64_t)selection.range.from * NS_PER_SEC,
               (uint64_t)selection.range.until * NS_PER_SEC, answer->n_requests);
-    call_add_number_header(call, "Flashlamp-Latest", call->reader.state.values[STATE_LATEST_START]);
 
     /* The range that was used stops where the data does, which may be where a loss begins. */
     if (selection.range.from < selection.range.until)

@@ -94,6 +94,7 @@ static int consider(sqlite3_stmt *rows, const struct selection *selection, struc
     if (!series_passes(host, selection->filter, selection->n_filter, true))
         return 0;
 
+    losses->latest_start = MAX(losses->latest_start, loss.range.from);
     losses->n_losses++;
     losses->n_samples = add_saturating(losses->n_samples, loss.n_samples);
     losses->n_requests = add_saturating(losses->n_requests, loss.n_requests);

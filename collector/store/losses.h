@@ -27,6 +27,7 @@ struct losses {
     bool truncated;
 
     /* These count those that are not listed too. */
+    int64_t latest_start;
     uint64_t n_losses;
     uint64_t n_samples;
     uint64_t n_requests;
