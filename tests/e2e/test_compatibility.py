@@ -35,6 +35,9 @@ REQUESTS = {
 }
 IDS = [*REQUESTS, "fragments", "last-week"]
 
+# It left capped requests off the lists of their kinds, and old slow ones off that of recent requests.
+UNLISTED_BY_THE_RELEASE = {"capped-slow", "capped-failed", "last-week"}
+
 
 def history():
     for age in AGES:
@@ -135,8 +138,10 @@ def test_the_released_database_gives_the_same_answers(upgrade, route):
 
     for path, old in chosen.items():
         new = answer(collector, path)
-        if "kind=" in path and "kind=recent" not in path:  # the release left capped requests off these lists
-            new["body"]["requests"] = [row for row in new["body"]["requests"] if "capped" not in row["flags"]]
+        if route == "/api/v1/requests":
+            may_be_new = UNLISTED_BY_THE_RELEASE - {row["request_id"] for row in old["body"]["requests"]}
+            new["body"]["requests"] = [row for row in new["body"]["requests"]
+                                       if row["request_id"] not in may_be_new]
         assert without_new_members(new, old) == old, path
 
 
