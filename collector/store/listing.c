@@ -136,11 +136,12 @@ static int select_rows(struct search *search, enum source source, sqlite3_stmt *
             "SELECT until, records FROM batch WHERE until > ? AND until <= ? AND first < ? ORDER BY until DESC",
             {range.from}, {state[STATE_MIXED_UNTIL]}, {range.until});
 
+    /* The recent list has the later ones from their batches. */
     return db_query(reader->db, ret,
                     "SELECT start + 1, record FROM kept "
                     "WHERE start >= ? AND start < ? AND flags & ? AND +id < ? ORDER BY start DESC",
-                    {range.from}, {range.until},
-                    {flags}, {reader->horizon[TABLE_KEPT]});
+                    {range.from}, {flags ? range.until : MIN(range.until, state[STATE_REQUESTS_GONE])},
+                    {flags ? flags : REQUEST_FINAL}, {reader->horizon[TABLE_KEPT]});
 }
 
 static int search_source(struct search *search, enum source source) {
