@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """A page that has nothing to show, or was asked wrongly, says why and offers a way out."""
 import pytest
+from selenium.webdriver import Keys
 
 from support.envelope import Window, upload
 from support.flashlamp import Collector
 from support.pages import T0
+from support.process import wait_for
 
 HOUR, DAY = 3600, 86400
 
@@ -56,8 +58,31 @@ def test_an_address_that_is_not_understood(browser, sparse, view, complaint):
 
 
 def test_a_good_address_gets_no_complaint(browser, sparse):
-    browser.open(f"{sparse.url}/?page=compare&from={T0 - 0.5}&until=&base.from=-86400&label.host=web&label.host=x"
-                 "&clock=wall&scale=none&tab=flame&direction=reversed&root=top&search=a&function=latest&sort=own"
-                 "&base.label.host=web&order=asc&rule=a&rule=b&strip=/srv/")
+    browser.open(f"{sparse.url}/?page=compare&from={T0 - 0.5}&until=&label.host=web&label.host=x"
+                 "&base.from=-86400&base.label.host=web&clock=wall&scale=none&tab=flame&direction=reversed"
+                 "&root=top&search=a&function=latest&sort=own&order=asc&rule=a&rule=b&strip=/srv/")
     browser.frames("latest")
     assert "In this address" not in browser.text
+
+
+def test_a_value_past_the_cap_of_its_list_can_still_be_chosen(browser, lab):
+    collector, window = Collector(lab), Window(T0).sample("rare", entry="z.php")
+    for i in range(2000):
+        window.sample("usual", ticks=2, entry=f"{i}.php")
+    upload(collector, window)
+
+    browser.open(collector.url)
+    browser.wait_for_text("The filter on entry has more")
+    browser.click("entry")
+    browser.wait_for_text("Only the 2,000 busiest values are searched")
+    browser.type("Find a value of entry", "z.php", Keys.ENTER)
+    browser.frames("rare", without="usual")
+
+
+def test_a_collector_that_cannot_store_says_so(browser, lab):
+    collector = Collector(lab)
+    upload(collector, Window(T0).sample("stored"))
+    collector.db.unlink()
+    wait_for(lambda: collector.request("/healthz").status == 503)
+    browser.open(collector.url)
+    browser.wait_for_text("The collector is not storing new data")

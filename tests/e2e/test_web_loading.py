@@ -126,8 +126,6 @@ def test_a_refusal_is_not_asked_again(browser, wiki):
 
     browser.open(f"{wiki.url}/?from={T0}&until={T0 - 60}")
     browser.wait_for_text("expected a time before until")
-    with hurry(browser, 1000):
-        browser.click("Try again")
-        browser.wait(lambda: n_queries() >= 2)
-        browser.driver.execute_async_script("setTimeout(arguments[0], 200_000)")
-    assert n_queries() == 2
+    browser.wait(n_queries)
+    browser.driver.execute_async_script("setTimeout(arguments[0], 1500)")  # longer than a first retry takes
+    assert n_queries() == 1

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from support.envelope import Window, upload
+from support.flashlamp import Collector
 from support.pages import RELEASES, T0, share, wiki_collector
 
 WARNING = "Incomplete: agents lost 120 samples and 6,544 requests"
@@ -13,7 +14,8 @@ RANGE = f"from={T0}&until={T0 + 600}"
 @pytest.fixture(scope="module")
 def lossy(module_lab):
     collector = wiki_collector(module_lab)
-    upload(collector, Window(T0 + 360, host="web2").loss(start=T0 + 300, duration=60, samples=120, requests=6544),
+    upload(collector,
+           Window(T0 + 360, host="web2").loss(start=T0 + 300, duration=60, samples=120, requests=6544),
            Window(T0 - 600, host="web3").loss("undelivered"))
     return collector
 
@@ -31,6 +33,17 @@ def test_the_timeline_and_the_figures_are_marked_for_the_sharer_and_the_guest(br
     check()
     browser.open(share(browser))
     check()
+    browser.click("Red marks show where data was lost")
+    assert "on web2: the agent fell behind" in browser.find(".losses").text
+
+
+def test_a_guest_hears_of_a_loss_in_the_newest_window(browser, lab):
+    collector = Collector(lab)
+    upload(collector, Window(T0).sample("kept").loss(start=T0 + 5, duration=3, samples=7))
+    browser.open(collector.url)
+    browser.wait_for_text("agents lost 7 samples")
+    browser.open(share(browser))
+    browser.wait_for_text("agents lost 7 samples")
 
 
 def test_the_html_file_keeps_the_warning(browser, lossy, lab):

@@ -108,7 +108,7 @@ def test_an_old_range_says_that_it_was_widened(browser, lab):
 ])
 def test_a_relative_range_is_named_exactly(browser, wiki, seconds, label):
     browser.open(f"{wiki.url}/?from=-{seconds}")
-    assert browser.find(".range button").text == label
+    assert browser.find("[aria-label=Range] button").text == label
 
 
 def test_the_peak_of_a_quiet_week_is_not_zero(browser, wiki):

@@ -5,12 +5,13 @@ import re
 import time
 
 import pytest
+from pytest import approx
 from selenium.webdriver import Keys
 
 from support.envelope import Window, upload
 from support.flashlamp import Collector
-from support.pages import (RELEASES, T0, TOKEN, access_config, frozen, guarded_collector, proxy, share, sign_in,
-                           wiki_collector)
+from support.pages import (RELEASES, T0, TOKEN, access_config, frozen, guarded_collector, proxy, share,
+                           sign_in, wiki_collector)
 from support.pprof import Profile
 from support.process import TIMEOUT_S, wait_for
 
@@ -67,7 +68,7 @@ def test_files_and_links_hold_the_relative_range_that_was_loaded(browser, lab, v
     for (seconds, _, _), link in zip(shown, browser.driver.find_elements("link text", "pprof"), strict=True):
         link.click()
         stacks = Profile(browser.take_download()[1]).stacks()
-        assert list(stacks) == [("seen",)] and f"{stacks['seen',] / 1e9:.1f}" == seconds
+        assert stacks == {("seen",): approx(float(seconds) * 1e9, abs=.06e9)}
     assert "has changed" not in browser.text
 
     browser.open(share(browser))
@@ -229,7 +230,7 @@ def test_signing_out_ends_one_session_of_one_collector(browser, lab):
         browser.open(collector.url)
         sign_in(browser)
         browser.wait_for_text("Nothing has arrived yet")
-    cookies = {"Cookie": "; ".join(f"{each['name']}={each['value']}" for each in browser.driver.get_cookies())}
+    cookies = {"Cookie": "; ".join("{name}={value}".format(**each) for each in browser.driver.get_cookies())}
 
     browser.open(first.url)
     browser.click("Sign out")

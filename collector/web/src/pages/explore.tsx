@@ -23,7 +23,8 @@ function EntryPoints({ selection }: { selection: Selection }) {
         "label.service": service,
         limit: MAX_ENTRY_POINTS,
     });
-    const entries = useApi<LabelValues>(query, { isAside: true }).answer?.data.values ?? [];
+    const { values: entries = [], truncated } =
+        useApi<LabelValues>(query, { isAside: true }).answer?.data ?? {};
 
     // Endpoints belong to an entry point, so that filter would leave nothing.
     const graph = (entry: string, seconds: number, text: string) => (
@@ -51,6 +52,7 @@ function EntryPoints({ selection }: { selection: Selection }) {
                         </span>
                     ),
             )}
+            {truncated && <span class="chip muted">The filter on entry has more</span>}
         </nav>
     );
 }

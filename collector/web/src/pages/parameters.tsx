@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Saying what in an address was not understood. The pages themselves fall back on their defaults.
 
-import { IS_SHARED } from "../api/client";
 import { BASELINE, parseTime } from "../selection/selection";
 import { Link, useView } from "../ui/view";
 import { PAGE_TITLES } from "./address";
@@ -58,8 +57,6 @@ function complaintOf(name: string, [value, ...more]: string[]): string | undefin
 export function AddressComplaints() {
     const { params } = useView();
 
-    // A guest cannot mend the address, and sees the range and the filters that were shared.
-    if (IS_SHARED) return null;
     return (
         <>
             {[...new Set(params.keys())].map((name) => {

@@ -7,7 +7,7 @@ import { Await } from "../api/loading";
 import type { LabelValues } from "../api/types";
 import type { Clock } from "../model/profile";
 import { Popover } from "../ui/controls";
-import { formatNs } from "../ui/format";
+import { formatCount, formatNs } from "../ui/format";
 import { Meter } from "../ui/table";
 import { Link, useView } from "../ui/view";
 import type { Selection } from "./selection";
@@ -143,6 +143,12 @@ function Values({ selection, clock, name }: Props & { name: string }) {
                     {rows.length === 0 && <span class="muted">No such value in this range.</span>}
                     {rows.length > MAX_VALUES_SHOWN && (
                         <span class="muted">There are more: type to find them.</span>
+                    )}
+                    {values.answer?.data.truncated && (
+                        <span class="warning">
+                            Only the {formatCount(MAX_VALUES_ASKED)} busiest values are searched. For another,
+                            type all of it and press Enter.
+                        </span>
                     )}
                 </Await>
             </div>

@@ -35,18 +35,35 @@ export function incompleteness(profile: Answer<unknown> | undefined): string | u
     return sentenceOf({ samples: profile.header("Lost-Samples"), requests: profile.header("Lost-Requests") });
 }
 
+function LossList({ lost }: { lost: Losses }) {
+    return (
+        <ul class="losses">
+            {lost.ranges.map((loss) => (
+                <li>{describeLoss(loss)}</li>
+            ))}
+            {lost.truncated && <li>There are earlier losses too. Narrow the range to see them.</li>}
+        </ul>
+    );
+}
+
 /** The warning for an answer that has `lost`. It opens to say when, where and why. */
 export function Incomplete({ lost }: { lost: Losses | undefined }) {
     if (!lost?.ranges.length) return null;
     return (
-        <details class="banner losses">
+        <details class="banner">
             <summary>{sentenceOf(lost)}</summary>
-            <ul>
-                {lost.ranges.map((loss) => (
-                    <li>{describeLoss(loss)}</li>
-                ))}
-                {lost.truncated && <li>There are earlier losses too. Narrow the range to see them.</li>}
-            </ul>
+            <LossList lost={lost} />
+        </details>
+    );
+}
+
+/** Says what a timeline's marks mean, without the need for a pointer. */
+export function LossLegend({ lost }: { lost: Losses | undefined }) {
+    if (!lost?.ranges.length) return null;
+    return (
+        <details class="muted loss-legend">
+            <summary>Red marks show where data was lost</summary>
+            <LossList lost={lost} />
         </details>
     );
 }

@@ -84,7 +84,7 @@ export function Summary({ loaded }: { loaded: LoadedProfile }) {
                     )}
                 </>
             )}
-            {warning && <span class="warning"> {warning}</span>}
+            {warning && <span class="warning incomplete">{warning}</span>}
         </span>
     );
 }

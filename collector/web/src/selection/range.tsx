@@ -23,6 +23,16 @@ function MomentField({ label, name, value }: { label: string; name: string; valu
     );
 }
 
+/** Where the range needs two lines, it breaks between its ends. */
+function Ends({ from, until }: { from: number; until: number }) {
+    const [start, end] = formatRange(from, until).split(" – ");
+    return (
+        <>
+            <span>{start} –</span> <span>{end}</span>
+        </>
+    );
+}
+
 export function RangePicker({ selection }: { selection: Selection }) {
     const view = useView();
     const now = Math.round(useSession().now());
@@ -70,7 +80,7 @@ export function RangePicker({ selection }: { selection: Selection }) {
             <Link class="button plain" to={range(from - length, length)} aria-label="Earlier" title="Earlier">
                 ‹
             </Link>
-            <Popover label={isLatest ? lastOf(length) : formatRange(from, until)}>{panel}</Popover>
+            <Popover label={isLatest ? lastOf(length) : <Ends from={from} until={until} />}>{panel}</Popover>
             <Link class="button plain" to={range(until, length)} aria-label="Later" title="Later">
                 ›
             </Link>

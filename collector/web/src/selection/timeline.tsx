@@ -8,7 +8,7 @@ import type { Clock } from "../model/profile";
 import { useWidth } from "../ui/controls";
 import { formatNs, formatRange, formatRate, localIso, plural } from "../ui/format";
 import { useView } from "../ui/view";
-import { describeLoss } from "./losses";
+import { LossLegend, describeLoss } from "./losses";
 import { DAY } from "./range";
 import type { Selection } from "./selection";
 
@@ -64,22 +64,25 @@ export function TimelineChart({ selection, clock }: { selection: Selection; cloc
     const choose = (from: number, until: number) => view.go(selection.changes({ from, until }));
 
     return (
-        <div
-            ref={box}
-            class="timeline"
-            aria-busy={isLoading || Boolean(answer && error)}
-            style={{ height: PLOT_PX + AXIS_PX }}
-        >
-            {error && !answer && <span class="caption">No timeline. {error.message}</span>}
-            {answer && width > 0 && answer.data.cpu_ns.length > 0 && (
-                <Plot
-                    timeline={answer.data}
-                    clock={clock}
-                    width={width}
-                    choose={IS_SHARED ? undefined : choose}
-                />
-            )}
-        </div>
+        <>
+            <div
+                ref={box}
+                class="timeline"
+                aria-busy={isLoading || Boolean(answer && error)}
+                style={{ height: PLOT_PX + AXIS_PX }}
+            >
+                {error && !answer && <span class="caption">No timeline. {error.message}</span>}
+                {answer && width > 0 && answer.data.cpu_ns.length > 0 && (
+                    <Plot
+                        timeline={answer.data}
+                        clock={clock}
+                        width={width}
+                        choose={IS_SHARED ? undefined : choose}
+                    />
+                )}
+            </div>
+            <LossLegend lost={answer?.data.lost} />
+        </>
     );
 }
 
