@@ -11,6 +11,10 @@
 /* A frame of a stack takes up to 16 bytes in jansson and 8 in the output, which may be twice reserved. */
 #define MAX_STACK_FRAMES (FORMAT_MAX_BYTES / 32)
 
+/* speedscope wraps a profile's name over the chart once it is wider than the window, which may be a phone's.
+ */
+#define MAX_NAMED_PATH_BYTES 44
+
 /* A jansson call that is given NULL fails, and one that takes a value frees it when it fails. So a failed
  * allocation shows in the next call, and nothing leaks. */
 
@@ -134,10 +138,20 @@ int speedscope_write(const struct profile *profile, enum profile_clock clock, st
     return document_write(&document, out);
 }
 
+static json_t *timeline_name(const struct profile *profile, const struct request_record *record) {
+    const char *method = profile_label_value(profile, record->labels, LABEL_METHOD);
+    const char *path = profile_string(profile, record->path);
+    size_t size = strnlen(path, MAX_NAMED_PATH_BYTES);
+
+    while (size > 0 && (path[size] & 0xc0) == 0x80) /* inside a character */
+        size--;
+    return json_sprintf("%s%s%.*s%s", method ? method : "", method ? " " : "", (int)size, path,
+                        path[size] ? "..." : "");
+}
+
 static int add_timeline(struct document *document, const struct request_record *record) {
     CLEANUP(series_done) struct series series = {json_array(), json_array()};
     const struct profile *profile = document->profile;
-    const char *method = profile_label_value(profile, record->labels, LABEL_METHOD);
 
     for (size_t i = 0; i < record->n_spans; i++) {
         const struct span *span = &record->spans[i];
@@ -155,9 +169,7 @@ static int add_timeline(struct document *document, const struct request_record *
             if (json_array_append(stack, frame_number(document, frames[depth].function)) < 0)
                 return -ENOMEM;
     }
-    return add_series(document, &series,
-                      json_sprintf("%s%s%s", method ? method : "", method ? " " : "",
-                                   profile_string(profile, record->path)));
+    return add_series(document, &series, timeline_name(profile, record));
 }
 
 int speedscope_write_timelines(const struct profile *profile, const struct request_record *records,
