@@ -66,6 +66,7 @@ export interface RequestRecord {
 export interface RequestList {
     truncated: boolean;
     partial: boolean;
+    as_of: string;
     whole_since: number | null;
     lost: Losses;
     requests: RequestRecord[];
@@ -83,7 +84,12 @@ export interface ExecutionList {
     /** `total` and `sums` are of all that match, listed or not, or if `partial`, of those that were found. */
     partial: boolean;
     total: number;
-    sums: Pick<RequestRecord, "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits">;
+    as_of: string;
+    /** The memory is the highest. */
+    sums: Pick<
+        RequestRecord,
+        "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits" | "peak_memory_bytes"
+    >;
     executions: Execution[];
 }
 

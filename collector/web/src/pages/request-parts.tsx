@@ -7,7 +7,7 @@ import { IS_SHARED } from "../api/client";
 import type { RequestRecord } from "../api/types";
 import { formatBytes, formatCount, formatMoment, formatNs } from "../ui/format";
 import type { Column } from "../ui/table";
-import { type Changes, Link, useView } from "../ui/view";
+import { type Changes, Link, paramsOf, useView } from "../ui/view";
 import { pageParams } from "./address";
 
 interface Flag {
@@ -28,7 +28,7 @@ const FLAGS: Record<string, Flag | undefined> = {
     killed: { meaning: "Its worker died midway, so the figures end there.", isCaveat: true },
     capped: {
         name: "no timeline",
-        meaning: `It has no timeline. ${CAPPED} Its figures are whole, and its graph is sampled at the usual rate.`,
+        meaning: `It has no timeline. ${CAPPED} It was sampled at the usual rate, as any other request is.`,
         isCaveat: true,
     },
     coarsened: {
@@ -45,8 +45,23 @@ const FLAGS: Record<string, Flag | undefined> = {
         isCaveat: true,
     },
     resumed: {
-        name: "agent restarted",
-        meaning: "The agent restarted while it ran, so a part of it was not observed.",
+        name: "agent started midway",
+        meaning: "Its agent started, or restarted, while it was already running.",
+        isCaveat: true,
+    },
+    incomplete: {
+        name: "samples lost",
+        meaning: "The agent fell behind and lost some of its samples, so its graph lacks time.",
+        isCaveat: true,
+    },
+    forked: {
+        meaning: "It is a process that a request forked, and it shares that request's ID.",
+        isCaveat: true,
+    },
+    abandoned: {
+        name: "part missing",
+        meaning:
+            "A part of it has not arrived, so its profile is partial. Its agent died, or that part was lost or has expired.",
         isCaveat: true,
     },
     cli: { meaning: "A command-line run." },
@@ -74,10 +89,10 @@ export type Times = Pick<RequestRecord, "duration_ns" | "cpu_ns" | "blocked_ns" 
 export const unknownNs = (times: Times): number =>
     Math.max(0, times.duration_ns - times.cpu_ns - times.blocked_ns - times.runnable_ns);
 
-const flagsOf = (request: RequestRecord): string[] => [
-    ...request.flags,
-    ...(request.final ? [] : ["running"]),
-];
+function flagsOf({ flags, final, abandoned }: RequestRecord & { abandoned?: boolean }): string[] {
+    if (abandoned) return [...flags, "abandoned"];
+    return final ? flags : [...flags, "running"];
+}
 
 /** What a reader must know about these requests, and of how many it is true. */
 export function caveatsOf(requests: RequestRecord[]): { meaning: string; count: number }[] {
@@ -134,10 +149,18 @@ export function HttpStatus({ status }: { status: number }) {
 
 export type RequestKey = Pick<RequestRecord, "request_id" | "execution">;
 
-export const paramsOfRequests = (requests: RequestKey[]): Changes => ({
+export const pageOf = (requests: RequestKey[]): Changes => ({
+    page: "request",
     request_id: [...new Set(requests.map((request) => request.request_id))],
     execution: requests.map((request) => request.execution),
 });
+
+/** An address must pass proxies, and nginx takes 8 KiB. A share link holds it four times, in 32 KiB. */
+export const MAX_NAMED = 50;
+const MAX_QUERY_BYTES = 6500;
+
+export const fitInAddress = (requests: RequestKey[]): boolean =>
+    requests.length <= MAX_NAMED && String(paramsOf(pageOf(requests))).length <= MAX_QUERY_BYTES;
 
 export function RequestsLink({
     requests,
@@ -147,7 +170,7 @@ export function RequestsLink({
     class?: string;
     children: ComponentChildren;
 }) {
-    const to = pageParams(useView(), { page: "request", ...paramsOfRequests(requests) });
+    const to = pageParams(useView(), pageOf(requests));
     return IS_SHARED ? <span {...rest} /> : <Link to={to} {...rest} />;
 }
 

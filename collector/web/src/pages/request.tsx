@@ -1,242 +1,165 @@
 // SPDX-License-Identifier: MIT
 // One request, or several combined.
 
-import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
-import {
-    IS_SHARED,
-    type Loaded,
-    absolute,
-    queryOf,
-    statusOf,
-    useApi,
-    usePolling,
-    useSession,
-    useViewQuery,
-} from "../api/client";
-import { Await, Failure } from "../api/loading";
+import { useMemo } from "preact/hooks";
+import { IS_SHARED, queryOf, statusOf, useApi, usePin, usePolling, useViewApi } from "../api/client";
+import { Failure, Retrying } from "../api/loading";
 import type { Execution, ExecutionList } from "../api/types";
-import type { Clock } from "../model/profile";
-import { useProfile } from "../selection/profile";
-import { HOUR } from "../selection/range";
-import { BASELINE, Selection, clockOf, prefixed } from "../selection/selection";
-import { ClockChoice, Notice } from "../ui/controls";
-import { formatCount, formatMoment, formatNs, formatSpan, plural } from "../ui/format";
+import { Selection } from "../selection/selection";
+import { Notice } from "../ui/controls";
+import { formatCount, plural } from "../ui/format";
 import { Table } from "../ui/table";
-import { type Changes, Link, useView } from "../ui/view";
-import { Viewer } from "../viewer/viewer";
-import { pageParams } from "./address";
-import { Flags, HttpStatus, PARTS, Split, memoryOf, requestColumns, titleOf } from "./request-parts";
-import { DownloadMenu } from "./download";
+import { Link, type View, useView } from "../ui/view";
+import { Heading, countOf } from "./request-heading";
+import { MAX_ID_BYTES, hasId, isTooLong } from "./request-ids";
+import { requestColumns } from "./request-parts";
+import { RequestProfile, isArriving } from "./request-profile";
+import { UsedAgain, Waiting, mayYetCome, usePause } from "./request-waiting";
 
-/** A debug request is there within a second or two, and any other with its agent's next upload. */
-const POLLING: [untilMs: number, delayMs: number][] = [
-    [15_000, 1000],
-    [120_000, 3000],
-    [1800_000, 15_000],
-];
-const OVERDUE_MS = 30_000;
+const listQuery = (view: View): string =>
+    queryOf("executions", { request_id: new Selection(view).requestIds, as_of: view.get("as_of") });
 
-/** Ranges grow to the edges of windows, and a slow request must not count towards what is usual. */
-const USUAL_GAP_SECONDS = 20;
-
-/** The labels that make requests alike. */
-const PEER_LABELS = ["service", "entry", "endpoint", "method"];
-
-function useExecutions(ids: string[]): Loaded<ExecutionList> & { waitedMs: number } {
-    const loaded = useApi<ExecutionList>(queryOf("executions", { request_id: ids }));
-    const [since] = useState(Date.now());
-    const waitedMs = Date.now() - since;
-    const list = loaded.answer?.data;
-    const isSettled = list
-        ? list.executions.every((execution) => execution.complete) &&
-          (list.truncated || unknownIds(ids, list).length === 0)
-        : ![0, 404].includes(statusOf(loaded.error) ?? -1);
-
-    usePolling(
-        loaded,
-        isSettled || IS_SHARED ? undefined : POLLING.find(([until]) => waitedMs < until)?.[1],
-        loaded.reload,
-    );
-    return { ...loaded, waitedMs };
-}
-
-function unknownIds(ids: string[], { executions }: ExecutionList): string[] {
-    return ids.filter((id) => !executions.some((execution) => execution.request_id === id));
-}
-
-function Waiting({ ids, waitedMs, lookAgain }: { ids: string[]; waitedMs: number; lookAgain: () => void }) {
-    const retention = useSession().status?.retention_seconds;
-    const isLooking = !IS_SHARED && POLLING.some(([until]) => waitedMs < until);
-
-    return (
-        <Notice
-            kind={isLooking ? "busy" : "empty"}
-            title={isLooking ? "Waiting for this request" : "This request is not here"}
-        >
-            <code>{ids.join(", ")}</code>
-            {isLooking && (
-                <p>Agents send what they have seen every few seconds. The profile will appear by itself.</p>
-            )}
-            {(waitedMs > OVERDUE_MS || !isLooking) && (
-                <p>
-                    It may have been answered from a cache without PHP, or by a host that has no agent, or its
-                    ID may not have reached PHP.
-                </p>
-            )}
-            {retention && (
-                <p>
-                    If it is old, it is gone: ordinary requests are kept for {formatSpan(retention.requests)},
-                    and slow, failed and debug ones for {formatSpan(retention.kept)}.
-                </p>
-            )}
-            {!isLooking && (
-                <button type="button" onClick={lookAgain}>
-                    Look again
-                </button>
-            )}
-        </Notice>
-    );
+function unknownIds(ids: string[], { executions, truncated }: ExecutionList): string[] {
+    if (truncated || ids.length === 1) return [];
+    return ids.filter((id) => !executions.some((execution) => hasId(execution, id)));
 }
 
 export function RequestPage() {
-    const selection = new Selection(useView());
-    const ids = selection.requestIds;
-    const loaded = useExecutions(ids);
+    const view = useView();
+    const ids = new Selection(view).requestIds;
+    const pause = usePause();
+    const loaded = useViewApi<ExecutionList>(listQuery);
     const list = loaded.answer?.data;
+    const isUnfinished = list
+        ? list.executions.some(isArriving) || unknownIds(ids, list).length > 0
+        : mayYetCome(loaded);
 
-    if (statusOf(loaded.error) === 404)
-        return <Waiting ids={ids} waitedMs={loaded.waitedMs} lookAgain={loaded.reload} />;
-    if (loaded.error) return <Failure error={loaded.error} />;
-    if (!list) return <Notice kind="busy" title="Loading…" />;
+    // The graph is asked for as of the same moment as the figures. That moves on only when they change.
+    const arrived = JSON.stringify([list?.total, list?.sums, list?.executions]);
+    const asOf = useMemo(() => (IS_SHARED ? view.get("as_of") : list?.as_of), [arrived]);
 
-    const keys = selection.executions;
-    const chosen = list.executions.filter(({ execution }) => keys.length === 0 || keys.includes(execution));
-    const missing = list.truncated ? [] : unknownIds(ids, list);
+    usePin(list && { as_of: asOf });
+    usePolling(loaded, isUnfinished ? pause() : undefined, loaded.reload);
+
+    if (statusOf(loaded.error) === 404) return <Waiting ids={ids} pause={pause} />;
+    if (!list)
+        return loaded.error ? <Failure error={loaded.error} /> : <Notice kind="busy" title="Loading…" />;
     return (
         <>
-            <section class="card request" aria-label="Request">
-                {chosen.length > 0 && <Heading selection={selection} chosen={chosen} />}
-                {missing.length > 0 && <p class="warning">Not here yet: {missing.join(", ")}</p>}
-                {(list.executions.length > 1 || chosen.length === 0) && (
-                    <Executions ids={ids} list={list} chosen={chosen} />
-                )}
-            </section>
-            <RequestProfile selection={selection} chosen={chosen} />
+            <Retrying error={loaded.error} />
+            {!isUnfinished && !view.params.has("execution") && (
+                <UsedAgain ids={ids} pause={pause} list={list} />
+            )}
+            <Found selection={new HeldSelection(view, asOf)} list={list} />
         </>
     );
 }
 
-/** The filters that select requests like all of these. */
-function peersOf(chosen: Execution[]): Changes {
-    const shared = PEER_LABELS.filter((name) =>
-        chosen.every(({ labels }) => labels[name] === chosen[0].labels[name]),
-    );
-    return Object.fromEntries(shared.map((name) => [`label.${name}`, chosen[0].labels[name]]));
+/** Leaves out whatever was stored after `asOf`. */
+class HeldSelection extends Selection {
+    constructor(
+        view: View,
+        private readonly asOf: string | undefined,
+    ) {
+        super(view.with({ as_of: asOf }));
+    }
+
+    override in(view: View): Selection {
+        return new HeldSelection(view, this.asOf);
+    }
 }
 
-function Heading({ selection, chosen }: { selection: Selection; chosen: Execution[] }) {
-    const view = useView();
-    const clock = clockOf(view, "wall");
-    const only = chosen.length === 1 ? chosen[0] : undefined;
-    const mean = (field: "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits") =>
-        chosen.reduce((sum, execution) => sum + execution[field], 0) / chosen.length;
-    const times = {
-        duration_ns: mean("duration_ns"),
-        cpu_ns: mean("cpu_ns"),
-        blocked_ns: mean("blocked_ns"),
-        runnable_ns: mean("runnable_ns"),
+function partOf(list: ExecutionList, executions: Execution[]): ExecutionList {
+    const sum = (field: keyof ExecutionList["sums"]) =>
+        executions.reduce((total, execution) => total + execution[field], 0);
+    const sums = {
+        duration_ns: sum("duration_ns"),
+        cpu_ns: sum("cpu_ns"),
+        blocked_ns: sum("blocked_ns"),
+        runnable_ns: sum("runnable_ns"),
+        waits: sum("waits"),
+        peak_memory_bytes: Math.max(0, ...executions.map((execution) => execution.peak_memory_bytes)),
     };
-    const start = Math.floor(Math.min(...chosen.map((execution) => execution.start_unix_ms)) / 1000);
-    const usual = prefixed(BASELINE, {
-        from: start - HOUR,
-        until: start - USUAL_GAP_SECONDS,
-        ...peersOf(chosen),
-    });
+    return { ...list, truncated: false, partial: false, total: executions.length, sums, executions };
+}
 
+/** The executions that the selection names, or all if it names none. A list that was cut may lack them. */
+function useChosen(selection: Selection, list: ExecutionList): { chosen?: ExecutionList; error?: Error } {
+    const keys = new Set(selection.executions);
+    const listed = list.executions.filter(({ execution }) => keys.has(execution));
+    const mustAsk = list.truncated && listed.length < keys.size;
+    const { answer, error } = useApi<ExecutionList>(
+        mustAsk ? queryOf("executions", selection.params) : undefined,
+    );
+
+    if (keys.size === 0) return { chosen: list };
+    if (!mustAsk || statusOf(error) === 404) return { chosen: partOf(list, listed) };
+    return { chosen: answer?.data, error };
+}
+
+function Found({ selection, list }: { selection: Selection; list: ExecutionList }) {
+    const ids = selection.requestIds;
+    const { chosen, error } = useChosen(selection, list);
+    const nNamed = new Set(selection.executions).size;
+    const nGone = chosen ? nNamed - chosen.total : 0;
+    const missing = unknownIds(ids, list);
+
+    // The oldest share links may ask for such an execution's graph, but not for its figures.
+    const isRefused = IS_SHARED && statusOf(error) === 403;
     return (
         <>
-            <div class="row">
-                <div class="row request-title">
-                    <h1 title={only && titleOf(only)}>
-                        {only ? titleOf(only) : `${plural(chosen.length, "request")} combined`}
-                    </h1>
-                    {only && <Flags request={only} />}
-                </div>
-                {!IS_SHARED && (
-                    <>
-                        <Link
-                            class="button plain"
-                            to={pageParams(view, { page: "compare", clock, ...selection.params, ...usual })}
-                        >
-                            Compare with usual
-                        </Link>
-                        <ClockChoice value={clock} />
-                    </>
+            <section class="card request" aria-label="Request">
+                {chosen && chosen.total > 0 && <Heading selection={selection} chosen={chosen} />}
+                {isRefused && <h1>{plural(nNamed, "request")}, whose figures this link does not include</h1>}
+                {nGone > 0 && (
+                    <p class="banner">
+                        {nNamed === 1
+                            ? "The request that this link names is not here."
+                            : `Missing: ${formatCount(nGone)} of the ${plural(nNamed, "request")} that this link names.`}{" "}
+                        {nGone === 1 ? "It has" : "They have"} probably expired.
+                    </p>
                 )}
-            </div>
-            <dl class="figures">
-                <Figure name={only ? "Duration" : "Mean duration"}>{formatNs(mean("duration_ns"))}</Figure>
-                {PARTS.map(({ part, title, hint }) => (
-                    <Figure
-                        name={
-                            <span class={`swatch ${part}`} title={hint}>
-                                {title}
-                            </span>
-                        }
-                    >
-                        {formatNs(times[`${part}_ns`])}
-                    </Figure>
-                ))}
-                <Figure name="Waits">{formatCount(mean("waits"))}</Figure>
-                <Figure name="Peak memory">
-                    {memoryOf(Math.max(...chosen.map((execution) => execution.peak_memory_bytes)))}
-                </Figure>
-                {only && (
-                    <Figure name="Status">
-                        <HttpStatus status={only.status} />
-                    </Figure>
+                {nNamed === 0 && missing.length > 0 && (
+                    <p class="banner">
+                        Not here, or not yet, and so not in the figures: {missing.join(", ")}
+                    </p>
                 )}
-                <Figure name="Started">{formatMoment(start)}</Figure>
-            </dl>
-            <Split times={times} fullNs={mean("duration_ns")} />
-            {only && (
-                <div class="row">
-                    {Object.entries({ ...only.labels, request_id: only.request_id, pid: only.pid }).map(
-                        ([name, value]) => (
-                            <span class="chip" title={String(value)}>
-                                <span class="muted">{name}</span> <span class="ellipsis">{value}</span>
-                            </span>
-                        ),
-                    )}
-                </div>
+                {ids.some(isTooLong) && (
+                    <p class="banner">
+                        Agents keep the first {MAX_ID_BYTES} bytes of an ID, so this finds any request whose
+                        ID begins with those.
+                    </p>
+                )}
+                {(list.total > 1 || chosen?.total === 0) && (
+                    <Executions ids={ids} list={list} chosen={chosen} />
+                )}
+            </section>
+            {!chosen &&
+                !isRefused &&
+                (error ? <Failure error={error} /> : <Notice kind="busy" title="Loading…" />)}
+            {(chosen ? chosen.total > 0 : isRefused) && (
+                <RequestProfile selection={selection} chosen={chosen} />
             )}
         </>
     );
 }
 
-function Figure({ name, children }: { name: ComponentChildren; children: ComponentChildren }) {
-    return (
-        <div>
-            <dt>{name}</dt>
-            <dd>{children}</dd>
-        </div>
-    );
-}
-
-function Executions({ ids, list, chosen }: { ids: string[]; list: ExecutionList; chosen: Execution[] }) {
+function Executions({ ids, list, chosen }: { ids: string[]; list: ExecutionList; chosen?: ExecutionList }) {
     const { executions, truncated } = list;
-    const count = `${truncated ? "more than " : ""}${plural(executions.length, "request")}`;
-    const isAll = chosen.length === executions.length;
+    const isAll = chosen?.total === list.total;
 
     return (
         <details class="requests" open={ids.length === 1}>
             <summary>
-                {ids.length === 1 ? `This ID was used by ${count}` : `The ${count}`}
+                {ids.length === 1 ? "This ID was" : `These ${formatCount(ids.length)} IDs were`} used by{" "}
+                {countOf(list)}
+                {truncated && `, of which the newest ${formatCount(executions.length)} are listed`}
                 {!isAll && !IS_SHARED && (
                     <>
                         {" · "}
-                        <Link to={{ execution: [], zoom: undefined }}>Combine them all</Link>
+                        <Link to={{ execution: [], zoom: undefined }}>
+                            {list.total > 1 ? "Combine them all" : "Show it"}
+                        </Link>
                     </>
                 )}
             </summary>
@@ -246,93 +169,10 @@ function Executions({ ids, list, chosen }: { ids: string[]; list: ExecutionList;
                     columns={requestColumns(executions)}
                     rows={executions}
                     isSelected={(row) =>
-                        !isAll && chosen.some(({ execution }) => execution === row.execution)
+                        !isAll && !!chosen?.executions.some(({ execution }) => execution === row.execution)
                     }
                 />
             </div>
         </details>
-    );
-}
-
-function RequestProfile({ selection, chosen }: { selection: Selection; chosen: Execution[] }) {
-    const view = useView();
-    const clock = clockOf(view, "wall");
-    const loaded = useProfile(selection, clock);
-    const { side } = loaded;
-    const kept = chosen.length === 1 && chosen[0].has_timeline ? chosen[0] : undefined;
-    const timelineQuery =
-        kept &&
-        queryOf("execution-timeline", { request_id: kept.request_id, execution: kept.execution, clock });
-
-    // The frame is keyed by this: speedscope reads its address once, and changing it would add to the history.
-    const speedscope = kept && timelineQuery && speedscopeUrl(timelineQuery, titleOf(kept));
-
-    useViewQuery(timelineQuery);
-
-    // The profile is stale once more of the request has arrived.
-    const arrived = chosen.map((execution) => `${execution.sampled_wall_ns} ${execution.complete}`).join();
-    const [shown] = useState({ arrived });
-    useEffect(() => {
-        if (shown.arrived !== arrived) loaded.reload();
-        shown.arrived = arrived;
-    }, [arrived]);
-
-    return (
-        <Await loads={[loaded]}>
-            {side && loaded.totalNs === 0 && <TooShort chosen={chosen} clock={clock} />}
-            {side && loaded.totalNs > 0 && (
-                <Viewer
-                    clock={side.profile.clock}
-                    current={{ profile: side.profile, scale: 1 }}
-                    nRequests={side.nRequests}
-                    timeline={
-                        speedscope && (
-                            <iframe key={speedscope} src={speedscope} title="Timeline in speedscope" />
-                        )
-                    }
-                >
-                    {speedscope && view.get("tab") === "timeline" && (
-                        <a class="button plain" href={speedscope} target="_blank">
-                            Full window
-                        </a>
-                    )}
-                    <DownloadMenu current={loaded} timelineQuery={timelineQuery} />
-                </Viewer>
-            )}
-        </Await>
-    );
-}
-
-function speedscopeUrl(query: string, title: string): string {
-    return `assets/speedscope.html#profileURL=${encodeURIComponent(absolute(query))}&title=${encodeURIComponent(title)}`;
-}
-
-function TooShort({ chosen, clock }: { chosen: Execution[]; clock: Clock }) {
-    const view = useView();
-    const cpuNs = chosen.reduce((sum, execution) => sum + execution.cpu_ns, 0);
-    const hasWaits = clock === "cpu" && chosen.some((execution) => execution.sampled_wall_ns > 0);
-
-    if (chosen.some((execution) => !execution.complete))
-        return <Notice kind="busy" title="Waiting for the rest of this request" />;
-    return (
-        <Notice title="Too short to be sampled">
-            <p>
-                It used {formatNs(cpuNs)} of CPU, and no sample fell within that: at the default rate there is
-                one about every 10 ms. Send it again with the debug header for one every millisecond, or
-                combine many like it.
-            </p>
-            {!IS_SHARED && (
-                <div class="row">
-                    {hasWaits && (
-                        <Link class="button plain" to={{ clock: "wall" }}>
-                            Show its waits
-                        </Link>
-                    )}
-                    <Link class="button plain" to={pageParams(view, { clock, ...peersOf(chosen) })}>
-                        Show all requests like it
-                    </Link>
-                </div>
-            )}
-        </Notice>
     );
 }

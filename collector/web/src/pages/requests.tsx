@@ -1,154 +1,170 @@
 // SPDX-License-Identifier: MIT
 // The list of requests.
 
-import { useState } from "preact/hooks";
-import { IS_SHARED, queryOf, useApi, useSession } from "../api/client";
+import { IS_SHARED, queryOf, usePin, useSession, useViewApi } from "../api/client";
 import { Await } from "../api/loading";
-import type { RequestList, RequestRecord } from "../api/types";
+import type { RequestList } from "../api/types";
 import { NoData } from "../selection/empty";
+import { Incomplete } from "../selection/losses";
 import { Selection, clockOf } from "../selection/selection";
 import { Selector } from "../selection/selector";
-import { Choice, ParamInput } from "../ui/controls";
-import { formatSpan, plural } from "../ui/format";
-import { type Column, Table, orderOf } from "../ui/table";
-import { Link, useView } from "../ui/view";
-import { RequestsLink, requestColumns, titleOf } from "./request-parts";
+import { Choice } from "../ui/controls";
+import { formatCount, formatMoment, formatSpan, plural } from "../ui/format";
+import { Table, orderOf } from "../ui/table";
+import { Link, type View, useView } from "../ui/view";
+import { FilterBoxes, FilterProblems, NO_FILTERS, filterParams } from "./request-filters";
+import { CAPPED, requestColumns } from "./request-parts";
+import { useTicks } from "./request-ticks";
 
 const KINDS = { recent: "Recent", slow: "Slow", failed: "Failed", debug: "Debug" };
 const LIMITS = ["100", "1000"];
 
-/** Their IDs and keys must fit in a URL that proxies pass. */
-const MAX_TICKED = 50;
+const kindOf = (view: View) => view.choice("kind", Object.keys(KINDS));
+const listOrderOf = (view: View) => orderOf(view, requestColumns([]), "start");
 
-function useTicks(shown: RequestRecord[]) {
-    const [ticked, setTicked] = useState<RequestRecord[]>([]);
-    const isTicked = (request: RequestRecord) =>
-        ticked.some((other) => other.execution === request.execution);
-    const set = (requests: RequestRecord[], isOn: boolean) =>
-        setTicked(
-            isOn
-                ? [...ticked, ...requests.filter((request) => !isTicked(request))].slice(0, MAX_TICKED)
-                : ticked.filter(
-                      (other) => !requests.some((request) => request.execution === other.execution),
-                  ),
-        );
+const listQuery = (view: View): string =>
+    queryOf("requests", {
+        ...new Selection(view).params,
+        ...listOrderOf(view),
+        ...filterParams(view),
+        kind: kindOf(view),
+        limit: view.choice("limit", LIMITS),
+        as_of: view.get("as_of"),
+    });
 
-    const column: Column<RequestRecord> = {
-        class: "tick",
-        title: (
-            <input
-                type="checkbox"
-                aria-label={`Tick the first ${MAX_TICKED}`}
-                checked={ticked.length > 0}
-                indeterminate={ticked.length > 0 && !shown.every(isTicked)}
-                onChange={() => (ticked.length > 0 ? setTicked([]) : set(shown, true))}
-            />
-        ),
-        cell: (request) => (
-            <input
-                type="checkbox"
-                aria-label={`Tick ${titleOf(request)}`}
-                checked={isTicked(request)}
-                disabled={ticked.length >= MAX_TICKED && !isTicked(request)}
-                onChange={() => set([request], !isTicked(request))}
-            />
-        ),
-    };
-    return { ticked, isTicked, column };
+/** Every way in which the list is less than it seems. */
+function Gaps({ list }: { list: RequestList }) {
+    const isRecent = kindOf(useView()) === "recent";
+    const nCapped = list.requests.filter(({ flags }) => flags.includes("capped")).length;
+
+    return (
+        <>
+            <Incomplete lost={list.lost} />
+            {list.partial && (
+                <p class="banner">
+                    This list is partial: the range had too many requests to search or to store, so only the
+                    newest were considered.
+                </p>
+            )}
+            {list.whole_since && (
+                <p class="banner">
+                    Before {formatMoment(list.whole_since)},{" "}
+                    {isRecent
+                        ? "ordinary requests have expired, and only slow, failed and debug ones can be listed."
+                        : "these requests have expired."}
+                </p>
+            )}
+            {nCapped > 0 && (
+                <p class="banner">
+                    {formatCount(nCapped)} of these {nCapped === 1 ? "has" : "have"} no timeline. {CAPPED}
+                </p>
+            )}
+        </>
+    );
+}
+
+function Footer({ list }: { list?: RequestList }) {
+    const view = useView();
+    const retention = useSession().status?.retention_seconds;
+    const count = plural(list?.requests.length ?? 0, "request");
+
+    return (
+        <p class="muted footer">
+            {list?.truncated && (
+                <>
+                    <b class="warning">Showing only the first {count}: more match.</b>{" "}
+                    {!IS_SHARED &&
+                        (view.choice("limit", LIMITS) === LIMITS[0] ? (
+                            <Link to={{ limit: LIMITS[1] }}>Show more.</Link>
+                        ) : (
+                            "Narrow the range or the filters to see the others."
+                        ))}{" "}
+                </>
+            )}
+            {list && !list.truncated && list.requests.length > 0 && `${count}. `}
+            {retention &&
+                `Ordinary requests are kept for ${formatSpan(retention.requests)}; slow, failed and debug ones for ${formatSpan(retention.kept)}.`}
+        </p>
+    );
+}
+
+/** Stands in for the toolbar, which a guest cannot use. */
+function SharedSubject() {
+    const view = useView();
+    const { path, status, min_duration_ms } = filterParams(view);
+
+    return (
+        <>
+            <h2>{Object.entries(KINDS).find(([kind]) => kind === kindOf(view))?.[1]} requests</h2>
+            {path && <span>· path contains “{path}”</span>}
+            {status && <span>· status {status}</span>}
+            {min_duration_ms && <span>· at least {formatCount(Number(min_duration_ms))} ms</span>}
+        </>
+    );
 }
 
 export function RequestsPage() {
     const view = useView();
-    const retention = useSession().status?.retention_seconds;
     const selection = new Selection(view);
-    const kind = view.choice("kind", Object.keys(KINDS));
-    const order = orderOf(view, requestColumns([]), "start");
-    const limit = view.choice("limit", LIMITS);
-
-    // What is still being typed filters nothing.
-    const valid = (param: string, pattern: RegExp) => pattern.exec(view.get(param).trim().toLowerCase())?.[0];
-    const loaded = useApi<RequestList>(
-        queryOf("requests", {
-            ...selection.params,
-            ...order,
-            kind,
-            limit,
-            path: view.get("path"),
-            status: valid("status", /^[1-5](\d\d|xx)$/),
-            min_duration_ms: valid("min_duration_ms", /^\d{1,9}$/),
-        }),
-    );
-    const list = loaded.answer?.data;
+    const kind = kindOf(view);
+    const loaded = useViewApi<RequestList>(listQuery);
+    const { answer } = loaded;
+    const list = answer?.data;
     const requests = list?.requests ?? [];
-    const { ticked, isTicked, column } = useTicks(requests);
+    const ticks = useTicks(list?.requests);
+    const isFiltered = Object.values(filterParams(view)).some(Boolean);
+
+    // A request is listed under its start but stored at its end, so a range alone would let later ones in.
+    usePin(answer && { ...selection.rangeOf(answer), as_of: answer.data.as_of });
 
     return (
         <>
             <Selector selection={selection} clock={clockOf(view)} />
             <section class="card viewer requests" aria-label="Requests">
-                {!IS_SHARED && (
-                    <div class="toolbar">
-                        <Choice look="tabs" label="Kind" param="kind" value={kind} options={KINDS} />
-                        <ParamInput param="path" aria-label="Path contains" placeholder="Path contains" />
-                        <ParamInput
-                            param="status"
-                            size={13}
-                            aria-label="Status"
-                            placeholder="Status: 503, 5xx"
-                            pattern="[1-5](\d\d|xx|XX)"
-                        />
-                        <ParamInput
-                            param="min_duration_ms"
-                            size={13}
-                            aria-label="At least, in milliseconds"
-                            placeholder="At least … ms"
-                            pattern="\d+"
-                        />
-                        <span class="grow" />
-                        {ticked.length > 0 ? (
-                            <RequestsLink class="button primary" requests={ticked}>
-                                Combine {plural(ticked.length, "request")}
-                            </RequestsLink>
-                        ) : (
-                            <span class="muted">Tick requests to combine them into one graph</span>
-                        )}
-                    </div>
-                )}
-                {list?.partial && (
-                    <p class="banner">
-                        This range holds too many requests to search, so only the newest were considered.
-                    </p>
-                )}
-                <div class="viewer-body">
+                <div class="toolbar">
+                    {IS_SHARED ? (
+                        <SharedSubject />
+                    ) : (
+                        <>
+                            <Choice look="tabs" label="Kind" param="kind" value={kind} options={KINDS} />
+                            <FilterBoxes />
+                            <span class="grow" />
+                            {ticks.controls}
+                        </>
+                    )}
+                </div>
+                <FilterProblems />
+                {list && <Gaps list={list} />}
+                <div class="request-list">
                     {list?.requests.length === 0 ? (
                         <NoData
                             selection={selection}
                             loaded={loaded}
-                            title={`No ${kind} requests in this selection`}
-                        />
+                            title={`No ${kind} requests ${isFiltered ? "match the filters" : "in this selection"}`}
+                        >
+                            {isFiltered && !IS_SHARED && (
+                                <Link to={NO_FILTERS}>Clear the path, status and duration</Link>
+                            )}
+                        </NoData>
                     ) : (
                         <Await loads={[loaded]}>
                             <div class="scroller">
                                 <Table
                                     label="Requests"
-                                    columns={[...(IS_SHARED ? [] : [column]), ...requestColumns(requests)]}
+                                    columns={[
+                                        ...(IS_SHARED ? [] : [ticks.column]),
+                                        ...requestColumns(requests),
+                                    ]}
                                     rows={requests}
-                                    order={IS_SHARED ? undefined : order}
-                                    isSelected={isTicked}
+                                    order={IS_SHARED ? undefined : listOrderOf(view)}
+                                    isSelected={ticks.isTicked}
                                     pageSize={Infinity}
                                 />
                             </div>
                         </Await>
                     )}
                 </div>
-                <p class="muted footer">
-                    {list?.truncated && `Showing the first ${plural(requests.length, "request")}. `}
-                    {list?.truncated && limit === LIMITS[0] && !IS_SHARED && (
-                        <Link to={{ limit: LIMITS[1] }}>Show more. </Link>
-                    )}
-                    {retention &&
-                        `Ordinary requests are kept for ${formatSpan(retention.requests)}; slow, failed and debug ones for ${formatSpan(retention.kept)}.`}
-                </p>
+                <Footer list={list} />
             </section>
         </>
     );

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: MIT
+// What was measured of one request, or of several combined.
+
+import type { ComponentChildren } from "preact";
+import { IS_SHARED } from "../api/client";
+import type { Execution, ExecutionList } from "../api/types";
+import { HOUR } from "../selection/range";
+import { BASELINE, type Selection, clockOf, prefixed } from "../selection/selection";
+import { ClockChoice } from "../ui/controls";
+import { formatCount, formatMoment, formatNs, plural } from "../ui/format";
+import { type Changes, Link, useView } from "../ui/view";
+import { pageParams } from "./address";
+import {
+    Flags,
+    HttpStatus,
+    PARTS,
+    Split,
+    UNKNOWN,
+    caveatsOf,
+    memoryOf,
+    titleOf,
+    unknownNs,
+} from "./request-parts";
+
+/** Ranges grow to the edges of windows, and a slow request must not count towards what is usual. */
+const USUAL_GAP_SECONDS = 20;
+
+/** The labels that make requests alike. */
+const PEER_LABELS = ["service", "entry", "endpoint", "method"];
+
+/** The filters that select requests like all of these. */
+export function peersOf(executions: Execution[]): Changes {
+    const shared = PEER_LABELS.filter((name) =>
+        executions.every(({ labels }) => labels[name] === executions[0].labels[name]),
+    );
+    return Object.fromEntries(shared.map((name) => [`label.${name}`, executions[0].labels[name]]));
+}
+
+export const onlyOf = ({ total, executions }: ExecutionList): Execution | undefined =>
+    total === 1 ? executions[0] : undefined;
+
+/** A forked process shares its request's ID, and is no second request. */
+export function countOf({ total, partial, truncated, executions }: ExecutionList): string {
+    const nForks = executions.filter(({ flags }) => flags.includes("forked")).length;
+    const forks = `${formatCount(nForks)} forked ${nForks === 1 ? "process" : "processes"}`;
+
+    if (nForks > 0 && !truncated)
+        return nForks === total ? forks : `${plural(total - nForks, "request")} and ${forks}`;
+    return `${partial ? "at least " : ""}${plural(total, "request")}${nForks > 0 ? " and forked processes" : ""}`;
+}
+
+export function headingOf(chosen: ExecutionList): string {
+    const only = onlyOf(chosen);
+    return only ? titleOf(only) : `${countOf(chosen).replace(/^a/, "A")} combined`;
+}
+
+/** What a reader must know to take the figures and the graph rightly. */
+export function remarksOn(chosen: ExecutionList): string[] {
+    const { executions, truncated, sums } = chosen;
+    const among = truncated ? `the newest ${formatCount(executions.length)}` : "them";
+    const unknown = unknownNs(sums);
+
+    return [
+        ...caveatsOf(executions).map(({ meaning, count }) =>
+            onlyOf(chosen) ? meaning : `For ${formatCount(count)} of ${among}: ${meaning}`,
+        ),
+        ...(chosen.partial
+            ? ["There are too many to add up, so the figures are of those that were found."]
+            : []),
+        ...(unknown > 0
+            ? [
+                  `${formatNs(unknown)} of the ${formatNs(sums.duration_ns)} was not observed, as happens when events are lost or no agent is running.`,
+              ]
+            : []),
+    ];
+}
+
+function Figure({ name, children }: { name: ComponentChildren; children: ComponentChildren }) {
+    return (
+        <div>
+            <dt>{name}</dt>
+            <dd>{children}</dd>
+        </div>
+    );
+}
+
+function Figures({ chosen }: { chosen: ExecutionList }) {
+    const { executions, total, sums } = chosen;
+    const only = onlyOf(chosen);
+    const meanOf = (title: string) =>
+        only ? title : `Mean ${title.replace(/^.(?=[a-z])/, (letter) => letter.toLowerCase())}`;
+    const parts = [
+        ...PARTS.map((part) => ({ ...part, ns: sums[`${part.part}_ns`] })),
+        ...(unknownNs(sums) > 0 ? [{ ...UNKNOWN, ns: unknownNs(sums) }] : []),
+    ];
+
+    return (
+        <dl class="figures">
+            {!only && <Figure name="Total duration">{formatNs(sums.duration_ns)}</Figure>}
+            <Figure name={meanOf("Duration")}>{formatNs(sums.duration_ns / total)}</Figure>
+            {parts.map(({ part, title, hint, ns }) => (
+                <Figure
+                    name={
+                        <span class={`swatch ${part}`} title={hint}>
+                            {meanOf(title)}
+                        </span>
+                    }
+                >
+                    {formatNs(ns / total)}
+                </Figure>
+            ))}
+            <Figure name={meanOf("Waits")}>{formatCount(sums.waits / total)}</Figure>
+            <Figure name={only ? "Peak memory" : "Highest peak memory"}>
+                {memoryOf(sums.peak_memory_bytes)}
+            </Figure>
+            {only && (
+                <Figure name="Status">
+                    <HttpStatus status={only.status} />
+                </Figure>
+            )}
+            <Figure name={only ? "Started" : "Last started"}>
+                {formatMoment(executions[0].start_unix_ms / 1000)}
+            </Figure>
+        </dl>
+    );
+}
+
+export function Heading({ selection, chosen }: { selection: Selection; chosen: ExecutionList }) {
+    const view = useView();
+    const clock = clockOf(view, "wall");
+    const only = onlyOf(chosen);
+    const start = Math.floor(Math.min(...chosen.executions.map(({ start_unix_ms }) => start_unix_ms)) / 1000);
+    const usual = prefixed(BASELINE, {
+        from: start - HOUR,
+        until: start - USUAL_GAP_SECONDS,
+        ...peersOf(chosen.executions),
+    });
+
+    return (
+        <>
+            <div class="row">
+                <div class="row request-title">
+                    <h1 title={headingOf(chosen)}>{headingOf(chosen)}</h1>
+                    {only ? <Flags request={only} /> : <span class="muted">The graph adds them all up.</span>}
+                </div>
+                {!IS_SHARED && (
+                    <>
+                        <Link
+                            class="button plain"
+                            to={pageParams(view, { page: "compare", clock, ...selection.params, ...usual })}
+                        >
+                            Compare with usual
+                        </Link>
+                        <ClockChoice value={clock} />
+                    </>
+                )}
+            </div>
+            <Figures chosen={chosen} />
+            <Split times={chosen.sums} fullNs={chosen.sums.duration_ns} />
+            {only && (
+                <div class="row">
+                    {Object.entries({ ...only.labels, request_id: only.request_id, pid: only.pid }).map(
+                        ([name, value]) => (
+                            <span class="chip" title={String(value)}>
+                                <span class="muted">{name}</span> <span class="ellipsis">{value}</span>
+                            </span>
+                        ),
+                    )}
+                </div>
+            )}
+            {remarksOn(chosen).map((remark) => (
+                <p class="banner">{remark}</p>
+            ))}
+        </>
+    );
+}
