@@ -173,6 +173,20 @@ def test_clicking_again_makes_no_second_link(browser, lab):
     browser.wait_for_text("This share link has expired or was revoked")
 
 
+def test_a_link_that_was_revoked_elsewhere_is_not_offered_again(browser, lab):
+    collector = wiki_collector(lab)
+    browser.open(collector.url)
+    browser.frames("parse")
+    link = share(browser)
+    browser.click("Share")
+    collector.request(f"/api/v1/shares/{live_links(collector)[0]['id']}", method="DELETE")
+
+    browser.click("Share")
+    browser.wait(lambda: "There are none" in browser.text and "Copy it before" not in browser.text)
+    browser.click("Create a share link")
+    assert browser.find("input", "Share link").get_property("value") != link
+
+
 def test_any_link_can_be_found_and_revoked_later(browser, lab):
     collector = wiki_collector(lab)
     oldest = post_link(collector, "page=request&request_id=<b>slow</b>")

@@ -2,7 +2,7 @@
 // Taking a view elsewhere as a link, and taking links back.
 
 import { useEffect, useState } from "preact/hooks";
-import { absolute, queryOf, send, statusOf, useApi } from "../api/client";
+import { absolute, get, queryOf, send, statusOf, useTask } from "../api/client";
 import { Await } from "../api/loading";
 import { snapshotOf } from "../api/snapshot";
 import type { NewShare, ShareList } from "../api/types";
@@ -39,11 +39,18 @@ function Links({ newest, onRevoke }: { newest?: string; onRevoke: (id: string) =
     const [offset, setOffset] = useState(0);
     const [outcome, setOutcome] = useState<{ share: Listed; text: string }>();
     const revoking = useAction();
-    const loaded = useApi<ShareList>(queryOf("shares", { limit: LINKS_PER_PAGE, offset }), { isAside: true });
+    const query = queryOf("shares", { limit: LINKS_PER_PAGE, offset });
+
+    // A list from before the newest link was made is no answer.
+    const loaded = useTask(`${query} ${newest}`, (signal) => get<ShareList>(query, signal));
     const { shares = [], truncated } = loaded.answer?.data ?? {};
     const others = shares.filter((share) => share.id !== outcome?.share.id);
 
-    useEffect(() => void (newest && loaded.reload()), [newest]);
+    // Someone else may have revoked it.
+    useEffect(() => {
+        const isWhole = loaded.answer && offset === 0 && !truncated;
+        if (newest && isWhole && !shares.some((share) => share.id === newest)) onRevoke(newest);
+    }, [loaded.answer]);
 
     const revoke = async (share: Listed) => {
         setOutcome(undefined);
