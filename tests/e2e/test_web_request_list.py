@@ -198,6 +198,16 @@ def test_a_list_that_is_cut_or_incomplete_says_so(browser, lab):
     assert "6,544 requests" in browser.find(".requests .losses").text
 
 
+def test_a_search_that_costs_too_much_is_owned_up_to(browser, lab):
+    collector = Collector(lab, config="[limits]\nquery_size = 16K\n")
+    upload(collector, *(Window(T0 + i, 1).request("same", {VIEW: 1}, path="/p" * 500) for i in range(30)))
+    browser.open(f"{collector.url}/?page=requests")
+    browser.wait_for_text("This list is partial")
+    browser.open(f"{collector.url}/request/same")
+    browser.wait_for_text("There are too many to add up")
+    assert browser.find("h1").text.startswith("At least ")
+
+
 def test_recent_has_kept_requests_after_ordinary_ones_expire(browser, lab):
     collector = Collector(lab, config="[retention]\nrequests_age = 1m\n")
     upload(collector, Window(T0).request("plain", {VIEW: 1}, path="/plain")

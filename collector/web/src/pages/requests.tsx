@@ -51,7 +51,7 @@ function Gaps({ list }: { list: RequestList }) {
                     Before {formatMoment(list.whole_since)},{" "}
                     {isRecent
                         ? "ordinary requests have expired, and only slow, failed and debug ones can be listed."
-                        : "these requests have expired."}
+                        : "requests of this kind have expired or made room for newer ones."}
                 </p>
             )}
             {nCapped > 0 && (
