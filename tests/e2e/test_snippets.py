@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.flashlamp import Agent, Collector
+from support.ids import TRACING_HEADERS
 from support.php import Fpm
 from support.servers import Apache, Nginx
 from support.snippets import apache_with_snippet, nginx_with_snippets
@@ -53,15 +54,30 @@ def serve(request, lab, site):
 def test_every_response_carries_the_id_that_php_saw(serve):
     server = serve()
     ids = set()
-    for path, given in [("/index.php", None), ("/index.php?status=503", None), ("/index.php", "<a>/../b c")]:
+    for path, given in [("/index.php", None), ("/index.php?status=503", None), ("/index.php", "<a>/../b c"),
+                        ("/index.php", "a/../b")]:
         response = server.request(path, {"X-Request-Id": given} if given else {})
         assert response.headers.get_all("x-request-id") == [response.json()["id"]]
         assert re.fullmatch(r"[\w@-]{20,}", response.json()["id"])
         assert response.json()["debug"] is None and response.json()["pool"] != "debug"
         assert "excimer-ui-link" not in response.headers and "Vary" not in response.headers
         ids.add(response.json()["id"])
-    assert len(ids) == 3
+    assert len(ids) == 4
     assert server.request("/index.php", {"X-Request-Id": "edge-1"}).headers["x-request-id"] == "edge-1"
+
+
+def test_an_id_from_upstream_is_kept_and_found(serve, site):
+    server = serve()
+    cases = [({name: value}, wanted) for name, (value, wanted) in TRACING_HEADERS.items()]
+    cases += [({"X-Request-Id": one}, one) for one in ("urn:uuid:1", "YWJj+Z/w==", "x" * 300)]
+    cases += [({name: value for name, (value, _) in TRACING_HEADERS.items()}, TRACING_HEADERS["traceparent"][1])]
+    for headers, wanted in cases:
+        response = server.request("/index.php", {**headers, **DEBUG})
+        assert response.headers["x-request-id"] == response.json()["id"] == wanted
+        link = response.headers["excimer-ui-link"].removeprefix(site.collector.url)
+        assert site.collector.request(link).status == 200
+    for _, wanted in cases:
+        assert site.collector.wait_for_execution(wanted)["request_id"] == wanted[:256]
 
 
 def test_a_trusted_clients_link_leads_to_its_debug_profile(serve, site):
