@@ -46,14 +46,18 @@ def run_program(command, **environment):
     return result.returncode == 0, result.stdout
 
 
-def unit_test(source):
-    succeeded, output = run_program([BUILD / "unit" / source.stem], CMOCKA_MESSAGE_OUTPUT="TAP")
+def tap_test(name, command):
+    succeeded, output = run_program(command, CMOCKA_MESSAGE_OUTPUT="TAP")
     counts = collections.Counter()
     for verdict, rest in re.findall(r"^(ok|not ok) \d+(.*)", output, re.MULTILINE):
         counts["skipped" if "# SKIP" in rest else "passed" if verdict == "ok" else "failed"] += 1
         if "# SKIP" in rest:
-            print(f"{source.stem}:{rest}")
-    return tally(source, succeeded and counts, **counts)
+            print(f"{name}:{rest}")
+    return tally(name, succeeded and counts, **counts)
+
+
+def unit_test(source):
+    return tap_test(source, [BUILD / "unit" / source.stem])
 
 
 def fuzzer(source):
@@ -91,7 +95,7 @@ def describe(counts):
 STAGES = {
     "build": lambda: make("test-programs"),
     "lint": lambda: make("lint"),
-    "unit": lambda: for_each(unit_test, "tests/unit/test_*.c"),
+    "unit": lambda: for_each(unit_test, "tests/unit/test_*.c") + tap_test("test-web", ["make", "-s", "test-web"]),
     "fuzz": lambda: for_each(fuzzer, "tests/fuzz/fuzz_*.c"),
     "e2e": lambda: pytest(f"--numprocesses={JOBS}", "--dist=loadfile", "-m", "not alone"),
     "alone": lambda: pytest("-m", "alone", may_be_empty=True),
