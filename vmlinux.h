@@ -16,6 +16,12 @@
 struct pt_regs {
     unsigned long r15;
     unsigned long r14;
+    unsigned long dx;
+    unsigned long orig_ax;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
 };
 
 struct timespec64 {
@@ -56,8 +62,7 @@ struct mm_struct {
     unsigned long exec_vm;
     unsigned long start_code;
     unsigned long arg_start;
-    unsigned long env_start;
-    unsigned long env_end;
+    unsigned long arg_end;
     struct file *exe_file;
 };
 
@@ -94,6 +99,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct task_struct *real_parent;
     struct bpf_local_storage *bpf_storage;
+    struct thread_struct thread;
 };
 
 #pragma clang attribute pop

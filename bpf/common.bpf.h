@@ -43,19 +43,14 @@ static __always_inline void count(enum counter counter) {
         __sync_fetch_and_add(value, 1); /* a tick may interrupt another of our programs */
 }
 
-enum urgency {
-    CAN_WAIT, /* waking the agent costs more than a sample does, so it reads in batches */
-    URGENT,
-};
+static __always_inline long ring_write(void *event, __u64 size, __u32 priority) {
+    __u64 used_bytes = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+    bool wakes = priority & URGENT;
 
-static __always_inline long ring_write(void *event, __u64 size, enum urgency urgency) {
-    if (urgency == CAN_WAIT && !is_agent_woken &&
-        bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.wake_bytes) {
-        urgency = URGENT;
-        is_agent_woken = true;
-    }
-    if (bpf_ringbuf_output(&events, event, size,
-                           urgency == URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+    if (!wakes && !is_agent_woken && used_bytes > settings.wake_bytes)
+        wakes = is_agent_woken = true;
+    if ((priority & ENDING || used_bytes < settings.full_bytes) &&
+        bpf_ringbuf_output(&events, event, size, wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
         return 0;
 
     is_agent_woken = false; /* the wake-up was lost with the event */
@@ -63,27 +58,23 @@ static __always_inline long ring_write(void *event, __u64 size, enum urgency urg
 }
 
 /* For anything but a sample. */
-static __always_inline long publish(void *event, __u64 size, enum urgency urgency) {
-    long r = ring_write(event, size, urgency);
+static __always_inline long publish(void *event, __u64 size, __u32 priority) {
+    long r = ring_write(event, size, priority);
 
     if (r < 0)
         count(COUNTER_EVENTS_DROPPED);
     return r;
 }
 
-static __always_inline long publish_sample(void *event, __u64 size) {
+static __always_inline long publish_sample(struct process_state *process, void *event, __u64 size) {
     long r = ring_write(event, size, CAN_WAIT);
 
     count(COUNTER_SAMPLES_TAKEN);
-    if (r < 0)
+    if (r < 0) {
         count(COUNTER_LOST_RING_FULL);
+        process->request.is_incomplete = process->request.seen_ns != 0;
+    }
     return r;
-}
-
-static __always_inline struct event event_of(enum event_type type, const struct process_state *process,
-                                             __u64 now_ns) {
-    return (struct event){
-        .type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
 }
 
 #define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))
@@ -98,17 +89,25 @@ static __always_inline struct event event_of(enum event_type type, const struct 
 #define FORGET(variable) barrier_var(variable)
 #define CACHE_ENTRIES 16384 /* a larger table costs more in TLB misses than it saves */
 
-#include "zend/engine.h"
 #include "zend/head.h"
 #include "zend/walk.h"
 
 /* Our programs can interrupt each other, so each kind has scratch memory of its own. */
-enum context {
-    CONTEXT_TICK,
-    CONTEXT_SWITCH,
-    CONTEXT_TIMER, /* never walks */
-    N_CONTEXTS,
-};
-
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, CONTEXT_TIMER, 0, __u32, struct walk) walks SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, N_CONTEXTS, 0, __u32, struct head) heads SEC(".maps");
+
+static __always_inline struct head *head_of(__u32 context) {
+    return bpf_map_lookup_elem(&heads, &context);
+}
+
+static __always_inline void read_task_facts(struct task_facts *ret, bool with_arguments) {
+    ret->uid = bpf_get_current_uid_gid();
+    if (with_arguments) {
+        struct mm_struct *mm = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm);
+
+        ret->arguments_start = BPF_CORE_READ(mm, arg_start);
+        ret->arguments_end = BPF_CORE_READ(mm, arg_end);
+    }
+}
+
+#include "zend/request.h"

@@ -60,12 +60,19 @@ static __always_inline __s64 ctime_sec_of(struct inode *inode) {
     return BPF_CORE_READ((struct inode___6_1 *)inode, i_ctime.tv_sec);
 }
 
-static __always_inline struct image_key image_key_of(struct mm_struct *mm) {
+/* A program that compiles code as it runs would be a new image at every tick, so most looks go by whole MiB.
+ * What servers and PHP do, forking and setting a time limit, is worth telling images apart exactly. */
+enum grain {
+    GRAIN_EXACT = PAGE_BYTES,
+    GRAIN_COARSE = 1 << 20,
+};
+
+static __always_inline struct image_key image_key_of(struct mm_struct *mm, enum grain grain) {
     struct inode *inode = BPF_CORE_READ(mm, exe_file, f_inode);
 
     return (struct image_key){
         .file = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), ctime_sec_of(inode)},
-        .code_mib = BPF_CORE_READ(mm, exec_vm) / ((1 << 20) / PAGE_BYTES),
+        .code_bytes = BPF_CORE_READ(mm, exec_vm) * PAGE_BYTES & ~((__u64)grain - 1),
     };
 }
 
@@ -80,14 +87,12 @@ static __always_inline void ask_agent(struct task_struct *task, const struct ima
 /* A process may be gone before the agent looks, so questions are repeated, ever more rarely. */
 static __always_inline bool is_time_to_ask(const struct image_key *image) {
     struct answer *answer = bpf_map_lookup_elem(&answers, image);
-    struct answer pending = {0};
-    __u64 now_ns;
+    __u64 now_ns = bpf_ktime_get_ns();
 
-    if (answer && answer->ask_again_ns == ANSWER_NOT_PHP)
-        return false;
-    now_ns = bpf_ktime_get_ns();
     if (answer && now_ns < answer->ask_again_ns)
         return false;
+
+    struct answer pending = {.n_denials = answer ? answer->n_denials : 0};
 
     pending.n_questions = answer ? answer->n_questions + 1 : 0;
     pending.ask_again_ns = now_ns + (FIRST_RETRY_NS << at_most(pending.n_questions, MAX_RETRY_DOUBLINGS));
@@ -107,6 +112,8 @@ SUBPROGRAM int announce(__u64 task_address, struct process_state *process, __u32
         .parent_pid = visible_pid((__u64)BPF_CORE_READ((struct task_struct *)task_address, real_parent)),
         .uid = (__u32)bpf_get_current_uid_gid(),
         .is_supported = process->php.is_supported,
+        .has_posix_timers = process->php.has_posix_timers,
+        .is_request_copy = process->is_request_copy,
     };
 
     out.event.flags = flags;
@@ -124,7 +131,7 @@ enum adoption {
 };
 
 /* For a main thread that has no state. Reads nothing of the process's own memory. */
-static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
+static __noinline enum adoption adopt(struct task_struct *task, __u16 flags, enum grain grain) {
     if (!settings.is_on || task->flags & (PF_KTHREAD | PF_EXITING) || !is_in_scope(task))
         return NOT_OURS;
 
@@ -134,7 +141,7 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags) {
     if (!start_code) /* in the middle of an exec */
         return NOT_OURS;
 
-    struct image_key image = image_key_of(mm);
+    struct image_key image = image_key_of(mm, grain);
     const struct interpreter *known = bpf_map_lookup_elem(&executables, &image.file);
 
     if (!known) {
@@ -183,24 +190,22 @@ static __always_inline void forget(struct task_struct *task, int wait_status) {
     resume(task, process);
 
     /* This ends its request too. */
-    struct request_end_event out = {
-        .event = event_of(EVENT_EXIT, process, bpf_ktime_get_ns()),
-        .peak_memory_bytes = process->request.peak_memory_bytes,
-        .status = process->request.status,
-    };
+    struct request_end_event out =
+        request_close(process, EVENT_EXIT, bpf_ktime_get_ns(), task->se.sum_exec_runtime);
 
     /* A server that leaves a request unfinished is as good as killed; for a job, failing is an outcome. */
     if (wait_status & WAIT_STATUS_SIGNAL ||
         (wait_status && process->server != SERVER_CLI && process->request.phase != PHASE_ENDING))
-        out.event.flags = EVENT_KILLED;
-    publish(&out, sizeof(out), process->request.is_debug ? URGENT : CAN_WAIT);
+        out.event.flags |= EVENT_KILLED;
+    if (process->is_announced)
+        publish(&out, sizeof(out), request_end_priority(&process->request));
     bpf_task_storage_delete(&processes, task);
 }
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task) {
     forget(task, 0);
-    adopt(task, EVENT_EXECED);
+    adopt(task, EVENT_EXECED, GRAIN_COARSE);
     return 0;
 }
 
@@ -221,7 +226,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
 
     /* A server that has loaded PHP as a library shows itself by forking its workers. */
     if (!original) {
-        adopt(child, 0);
+        adopt(child, 0, GRAIN_EXACT);
         return 0;
     }
 
@@ -233,21 +238,24 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
 
     /* The child has yet to map the pages that tell these. */
     if (is_readable(parent, original)) {
+        __u64 leaf = engine_leaf(&original->php);
+
         engine_find_server(original);
         if (!original->opcache.size_bytes)
-            find_opcache(parent, original, engine_leaf(&original->php));
+            find_opcache(parent, original, leaf);
+        copy->forked_in = engine_function_of(leaf);
     }
     copy->server = original->server;
     copy->pid = visible_pid(address_of(child));
     copy->php = original->php;
     copy->opcache = original->opcache;
     copy->run_ns = original->run_ns;
-    copy->is_request_copy = original->request.seen_ns != 0;
+    copy->is_request_copy = original->request.seen_ns || copy->forked_in;
     announce(address_of(child), copy, EVENT_FORKED);
 
     /* Apache loads its modules anew on a reload, perhaps at another address. */
     if (copy->php.is_library && !copy->is_request_copy) {
-        struct image_key image = image_key_of(BPF_CORE_READ(child, mm));
+        struct image_key image = image_key_of(BPF_CORE_READ(child, mm), GRAIN_EXACT);
 
         ask_agent(child, &image, 0);
     }

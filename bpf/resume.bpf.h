@@ -18,7 +18,7 @@ SUBPROGRAM int wait_end(struct process_state *process, __u64 cpu_ns) {
     struct wait_end_event out = {event_of(EVENT_WAIT_END, process, end_ns), woken_ns ? woken_ns : end_ns};
 
     process->waiting_since_ns = 0;
-    publish(&out, sizeof(out), CAN_WAIT);
+    publish(&out, sizeof(out), ENDING);
     return 0;
 }
 

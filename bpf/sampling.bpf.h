@@ -3,18 +3,12 @@
 
 /* Timer ticks: the usual rate for every PHP process, and a fast one for debug requests. */
 
+#include "arch.bpf.h"
 #include "debt.bpf.h"
 #include "requests.bpf.h"
 
 /* From a PID to the request of its that the agent has admitted as a debug request. */
 MAP(BPF_MAP_TYPE_HASH, MAX_DEBUG_REQUESTS, 0, __u32, __u64) debugged SEC(".maps");
-
-/* The VM keeps its frame in r14 and its opline in r15, and saves the opline only before it calls out. */
-static __always_inline __u64 opline_in_registers(struct task_struct *task, __u64 leaf) {
-    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
-
-    return registers->r14 == leaf ? registers->r15 : 0;
-}
 
 /* In debt, one tick stands for a run of them. It is drawn at random, as a fixed stride could keep step with a
  * loop in PHP. */
@@ -38,7 +32,7 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
         return;
     }
 
-    __u64 leaf = observe(process, CONTEXT_TICK, false, now_ns);
+    __u64 leaf = observe(process, &(struct sighting){now_ns, cpu_ns, .context = CONTEXT_TICK});
 
     if (!walk || !process->php.is_supported)
         return;
@@ -47,8 +41,9 @@ static __always_inline void sample(struct task_struct *task, struct process_stat
 
     walk->out.event = event_of(EVENT_TICK, process, now_ns);
     walk->out.event.flags = flags | run->doublings << EVENT_DOUBLINGS_SHIFT;
-    publish_sample(&walk->out, at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)),
-                                       sizeof(walk->out)));
+    publish_sample(
+        process, &walk->out,
+        at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)), sizeof(walk->out)));
     debt_add(&process->tick_debt_until_ns, cpu_ns, bpf_ktime_get_ns() - now_ns);
 }
 
@@ -60,7 +55,7 @@ static __always_inline void sample_other_thread(struct task_struct *task) {
         struct event out = event_of(EVENT_TICK, process, bpf_ktime_get_ns());
 
         out.flags = EVENT_OTHER_THREAD;
-        publish_sample(&out, sizeof(out));
+        publish_sample(process, &out, sizeof(out));
     }
 }
 
@@ -104,7 +99,7 @@ int on_tick(void *context) {
         return 0;
     }
     if (!process) {
-        if (adopt(task, 0) == NOT_OURS)
+        if (adopt(task, 0, GRAIN_COARSE) == NOT_OURS)
             return 0;
         process = state_of(task);
     }

@@ -4,6 +4,7 @@
 /* Time off the CPU, inside a request. Only the outgoing task's memory can be read, so the stack is taken as
  * the wait begins. These programs run for every task on the host, and leave at once unless it is PHP. */
 
+#include "arch.bpf.h"
 #include "debt.bpf.h"
 #include "requests.bpf.h"
 
@@ -15,14 +16,22 @@ static __always_inline struct process_state *quick_state_of(struct task_struct *
     return task->bpf_storage ? state_of(task) : NULL;
 }
 
-SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64 now_ns) {
-    if (!process)
+/* Servers hand a response over with these. A query's answer is awaited in poll(). */
+static __always_inline bool may_be_answering(struct task_struct *task) {
+    __u64 call = system_call_of(task);
+
+    return call == SYS_WRITE || call == SYS_WRITEV || call == SYS_SENDTO || call == SYS_RECVFROM;
+}
+
+SUBPROGRAM int wait_begin(struct process_state *process, const struct sighting *sighting) {
+    if (!process || !sighting)
         return 0;
 
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_SWITCH});
-    __u64 leaf = observe(process, CONTEXT_SWITCH, !is_preempted, now_ns), size = sizeof(struct event);
+    __u64 leaf = observe(process, sighting), size = sizeof(struct event), now_ns = sighting->now_ns;
+    bool is_preempted = !sighting->is_blocking;
 
-    if (!walk || !settings.walk_waits || !process->request.seen_ns)
+    if (!walk || !settings.walk_waits || !process->request.is_announced)
         return 0;
 
     walk->out.event = event_of(EVENT_WAIT_BEGIN, process, now_ns);
@@ -38,7 +47,7 @@ SUBPROGRAM int wait_begin(struct process_state *process, int is_preempted, __u64
 
     process->woken_ns = is_preempted ? now_ns : 0;
     process->waiting_since_ns =
-        publish_sample(&walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
+        publish_sample(process, &walk->out, at_most(size, sizeof(walk->out))) == 0 ? now_ns : 0;
     return 0;
 }
 
@@ -46,19 +55,19 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *previous, struct task_struct *next,
              unsigned int previous_state) {
     struct process_state *leaving = quick_state_of(previous), *arriving = quick_state_of(next);
-    bool is_preempted = preempt || previous_state == 0;
 
     if (arriving)
         resume(next, arriving);
     if (!leaving)
         return 0;
     resume(previous, leaving);
+    if (is_readable(previous, leaving)) {
+        struct sighting sighting = {bpf_ktime_get_ns(), previous->se.sum_exec_runtime, CONTEXT_SWITCH,
+                                    .is_blocking = !preempt && previous_state != 0,
+                                    .may_be_answering = may_be_answering(previous)};
 
-    /* A job's child counts once it works or blocks. Until then it may only be on its way to an exec. */
-    if ((!leaving->is_request_copy || leaving->request.seen_ns || !is_preempted) &&
-        is_readable(previous, leaving)) {
-        leaving->cpu_at_wait_ns = previous->se.sum_exec_runtime;
-        wait_begin(leaving, is_preempted, bpf_ktime_get_ns());
+        leaving->cpu_at_wait_ns = sighting.cpu_ns;
+        wait_begin(leaving, &sighting);
     }
     return 0;
 }

@@ -14,6 +14,7 @@
     X(STACKS_TRUNCATED, "stacks_truncated", "Stacks deeper than the limit")                                \
     X(STACKS_UNKNOWN, "stacks_unknown", "Stacks with a frame that could not be read")                      \
     X(WAITS_THINNED, "waits_thinned", "Waits timed but not walked, to bound the cost")                     \
+    X(REQUESTS_LOST, "requests_lost", "Requests with no record because the agent fell behind")             \
     X(EVENTS_DROPPED, "events_dropped", "Other kernel events lost because the agent fell behind")          \
     X(REQUESTS, "requests", "Requests seen")                                                               \
     X(REQUESTS_APPROXIMATE, "requests_approximate", "Requests whose start was inferred")                   \

@@ -7,8 +7,12 @@
 
 #define MAX_STACK_DEPTH 1024
 #define MAX_NAME_BYTES 1024 /* of a function's name, its class or its file */
-#define MAX_FIELD_BYTES 1024
-#define MAX_HEAD_BYTES 4096
+#define MAX_ID_BYTES 257    /* with its NUL, like the next two */
+#define MAX_SCRIPT_BYTES 1024
+#define MAX_URI_BYTES 8192 /* what nginx and Apache accept by default */
+#define MAX_BYTES_BEFORE_URI 6144
+#define MAX_HEAD_BYTES (MAX_BYTES_BEFORE_URI + MAX_URI_BYTES)
+#define MAX_ID_SOURCES 12
 #define MAX_DEBUG_REQUESTS 64 /* at once */
 
 enum event_type {
@@ -17,6 +21,8 @@ enum event_type {
     EVENT_EXIT,     /* it exited, or runs another program now */
     EVENT_FUNCTION,
     EVENT_REQUEST_BEGIN,
+    EVENT_REQUEST_HEAD, /* a better account of it than its beginning had */
+    EVENT_REQUEST_NOTE,
     EVENT_REQUEST_END,
     EVENT_TICK,
     EVENT_WAIT_BEGIN,
@@ -33,10 +39,11 @@ enum event_flag {
     EVENT_DEFERRED = 1 << 4,      /* function: its names could not be read; `origin` says where they are */
     EVENT_APPROXIMATE = 1 << 5,   /* request: it had begun some time before we saw it */
     EVENT_KILLED = 1 << 6,        /* request: its process died */
-    EVENT_FORKED = 1 << 7,        /* process: a copy of its parent */
+    EVENT_FORKED = 1 << 7,        /* process: a copy of its parent. Request: a copy of its parent's */
     EVENT_EXECED = 1 << 8,        /* process, question: it started at this moment */
     EVENT_MISMATCH = 1 << 9,      /* process: its memory does not fit its layout */
     EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
+    EVENT_INCOMPLETE = 1 << 11,   /* request: some of its samples were lost */
 };
 
 /* The top bits of a tick's flags: it stands for 2^N periods. */
@@ -51,6 +58,17 @@ struct event {
     __u64 request_ns; /* when its request was first seen, which tells executions apart; 0 outside any */
 };
 
+static inline struct event event_of(enum event_type type, const struct process_state *process, __u64 now_ns) {
+    return (struct event){
+        .type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
+}
+
+enum priority {
+    CAN_WAIT = 0,    /* waking the agent costs more than a sample does, so it reads in batches */
+    URGENT = 1 << 0, /* wakes it */
+    ENDING = 1 << 1, /* of something that the agent saw begin, and would otherwise take to go on */
+};
+
 struct question_event {
     struct event event;
     struct image_key image;
@@ -62,7 +80,9 @@ struct process_event {
     __u32 parent_pid;
     __u32 uid;
     __u8 is_supported;
-    __u8 reserved[7];
+    __u8 has_posix_timers;
+    __u8 is_request_copy;
+    __u8 reserved[5];
     char version[VERSION_BYTES];
 };
 
@@ -130,32 +150,43 @@ struct wait_end_event {
 
 /* The text of a request_begin_event is these, in order, each with its NUL. */
 enum field {
-    FIELD_REQUEST_ID,
-    FIELD_UNIQUE_ID,
-    FIELD_TRACEPARENT,
-    FIELD_DEBUG,
+    FIELD_FIRST_ID, /* one for each place where an ID may be, best first */
+    FIELD_DEBUG = FIELD_FIRST_ID + MAX_ID_SOURCES,
     FIELD_HOST,
     FIELD_SERVER_NAME,
     FIELD_METHOD,
-    FIELD_URI,
     FIELD_SCRIPT,
     FIELD_PEER_PORT, /* only to tell requests apart that are otherwise alike */
+    FIELD_URI,
     N_FIELDS,
 };
 
+/* EVENT_REQUEST_BEGIN and EVENT_REQUEST_HEAD */
 struct request_begin_event {
     struct event event;
     __u64 php_time; /* the bits of SG(global_request_time): a double, in Unix seconds; 0 if not set yet */
     __u32 uid;
-    __u32 server;   /* enum server */
+    __u8 server;          /* enum server */
+    __u8 has_inline_code; /* php -r, for which PHP gives the name that it has for standard input */
+    __u8 reserved[2];
     char title[80]; /* with an FPM worker's first request: "php-fpm: pool NAME" */
-    char text[MAX_HEAD_BYTES + MAX_FIELD_BYTES + 8];
+    char text[MAX_HEAD_BYTES + 32];
+};
+
+#define MAX_NOTE_ID_BYTES (MAX_ID_BYTES + 15) /* spaces may come first */
+
+/* What has become known since it began. The event's size gives the ID's, which may be 0. */
+struct request_note_event {
+    struct event event;
+    __u64 php_time;
+    char response_id[MAX_NOTE_ID_BYTES];
 };
 
 struct request_end_event {
     struct event event;
     __u64 next_php_time; /* of the request that we found in its place, if any */
     __u64 peak_memory_bytes;
+    __u64 cpu_ns; /* since it was first seen, as the scheduler last counted it */
     __u32 status;
     __u32 reserved;
 };
@@ -173,4 +204,4 @@ _Static_assert(__builtin_offsetof(struct function_event, text) == 112, "text is 
 _Static_assert(sizeof(struct stack_event) == 24 + 12 * MAX_STACK_DEPTH, "no hidden padding");
 _Static_assert(__builtin_offsetof(struct request_begin_event, text) == 120,
                "text is hashed in aligned words");
-_Static_assert(sizeof(struct request_end_event) == 48, "no hidden padding");
+_Static_assert(sizeof(struct request_end_event) == 56, "no hidden padding");

@@ -20,9 +20,11 @@ struct php_layout {
     __u16 sg_request_method;
     __u16 sg_path_translated;
     __u16 sg_request_uri;
-    __u16 sg_http_response_code;
     __u16 sg_sapi_started;
     __u16 sg_global_request_time;
+
+    /* php_core_globals */
+    __u16 pg_server_variables; /* http_globals[TRACK_VARS_SERVER]: $_SERVER as PHP built it */
 
     /* zend_op_array */
     __u16 op_array_last;
@@ -57,7 +59,12 @@ struct php_symbols {
     __u64 executor_globals;
     __u64 sapi_globals;
     __u64 sapi_module;
-    __u64 flf_functions; /* zend_flf_functions, a pointer to the table; 0 before 8.4 */
+
+    /* These may be 0. */
+    __u64 core_globals;
+    __u64 flf_functions; /* zend_flf_functions, a pointer to the table; since 8.4 */
+    __u64 environ_copy;  /* libc's `environ`, if the file holds that variable itself */
+    __u64 environ_slot;  /* else where the dynamic linker puts its address */
 };
 
 /* Zend/zend_compile.h */
@@ -89,6 +96,8 @@ struct php_symbols {
 /* Zend/zend_types.h */
 #define ZEND_GC_TYPE_INFO 4
 #define ZEND_GC_TYPE_MASK 0x0f
+#define ZEND_VALUE_TYPE 8
+#define ZEND_TYPE_DOUBLE 5
 #define ZEND_TYPE_STRING 6
 #define ZEND_TYPE_ARRAY 7
 #define ZEND_STRING_INTERNED 0x40
@@ -103,4 +112,18 @@ struct php_symbols {
 
 /* main/SAPI.h */
 #define SAPI_GLOBALS_SERVER_CONTEXT 0
+#define SAPI_GLOBALS_HEADERS 160
 #define SAPI_MODULE_NAME 0
+#define SAPI_MODULE_PRETTY_NAME 8
+
+/* From SAPI_GLOBALS_HEADERS on */
+#define SAPI_HEADERS_FIRST 0
+#define SAPI_HEADERS_COUNT 16
+#define SAPI_HEADERS_CODE 56
+#define SAPI_HEADERS_STATUS_LINE 72
+#define SAPI_HEADERS_ARE_SENT 89
+
+/* A zend_llist_element that holds a sapi_header_struct */
+#define SAPI_HEADER_NEXT 0
+#define SAPI_HEADER_TEXT 16
+#define SAPI_HEADER_SIZE 24

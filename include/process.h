@@ -18,14 +18,14 @@ struct file_key {
 /* An executable and how much code it has mapped: loading PHP as a library makes it another image. */
 struct image_key {
     struct file_key file;
-    __u64 code_mib;
+    __u64 code_bytes; /* perhaps rounded down */
 };
 
-#define ANSWER_NOT_PHP (~0ULL)
-
+/* Of an image that is not known to be PHP. No "no" is for good. */
 struct answer {
-    __u64 ask_again_ns; /* or ANSWER_NOT_PHP */
-    __u64 n_questions;
+    __u64 ask_again_ns;
+    __u32 n_questions; /* since the last "no" */
+    __u32 n_denials;
 };
 
 /* Addresses are link-time ones in the table of executables, and real ones in a process. */
@@ -36,15 +36,22 @@ struct interpreter {
     char version[VERSION_BYTES];
     __u8 is_supported;
     __u8 is_library;
-    __u8 reserved[6];
+    __u8 has_posix_timers; /* for its time limits, so that it never calls setitimer() */
+    __u8 reserved[5];
 };
+
+static inline __u64 relocated(__u64 address, __u64 bias) {
+    return address ? address + bias : 0;
+}
 
 static inline void php_symbols_relocate(struct php_symbols *symbols, __u64 bias) {
     symbols->executor_globals += bias;
     symbols->sapi_globals += bias;
     symbols->sapi_module += bias;
-    if (symbols->flf_functions)
-        symbols->flf_functions += bias;
+    symbols->core_globals = relocated(symbols->core_globals, bias);
+    symbols->flf_functions = relocated(symbols->flf_functions, bias);
+    symbols->environ_copy = relocated(symbols->environ_copy, bias);
+    symbols->environ_slot = relocated(symbols->environ_slot, bias);
 }
 
 enum server {
@@ -54,7 +61,7 @@ enum server {
     SERVER_CGI,
     SERVER_APACHE,
     SERVER_BUILTIN,
-    SERVER_OTHER,
+    SERVER_OTHER, /* such as LiteSpeed and NGINX Unit, of which only $_SERVER tells the request */
 };
 
 /* In the order in which a request passes through them. */
@@ -63,6 +70,31 @@ enum phase {
     PHASE_STARTING,
     PHASE_RUNNING,
     PHASE_ENDING,
+};
+
+/* What made one of our programs run in a PHP process. */
+enum context {
+    CONTEXT_TICK,
+    CONTEXT_SWITCH,
+    CONTEXT_TIMER, /* PHP set its time limit; never walks */
+    N_CONTEXTS,
+};
+
+/* One moment at which PHP stands still for us. */
+struct sighting {
+    __u64 now_ns;
+    __u64 cpu_ns; /* the process's, as the scheduler last counted it */
+    __u8 context;
+    __u8 is_blocking;      /* at a switch: it waits for more than a CPU */
+    __u8 may_be_answering; /* at a switch: it is in a system call that servers send responses with */
+    __u8 is_arming;        /* at the timer: it sets a limit, and does not clear one */
+};
+
+/* What the kernel knows of a process, and its own memory does not tell. */
+struct task_facts {
+    __u64 arguments_start; /* which is also its title */
+    __u64 arguments_end;
+    __u32 uid;
 };
 
 /* Opcache's shared memory. Nothing in it changes until opcache restarts, and it counts its restarts. */
@@ -80,17 +112,30 @@ enum time_limit {
     LIMIT_IN_FORCE, /* so the timer will tell of this request's end, or of the next one's start */
 };
 
+/* How well a request's status is known. */
+enum status_basis {
+    STATUS_INTENDED, /* the headers had not been sent */
+    STATUS_SENT,     /* they had, and the script is taken not to have changed its mind since */
+    STATUS_PROVED,   /* read from what the server was given */
+};
+
 struct request_state {
     __u64 seen_ns; /* 0 outside a request */
     __u64 php_time;
-    __u64 fingerprint;
-    __u64 peak_memory_bytes;
     __u64 held_opcache; /* 1 + its count of restarts, once that cannot change before the end; else 0 */
-    __u32 status;
     __u8 phase;
     __u8 time_limit;
     __u8 is_debug;
+    __u8 is_announced;    /* false while the ring has had no room for its beginning */
+    __u8 is_time_sent;    /* php_time */
+    __u8 lacks_variables; /* $_SERVER is needed, and PHP has not built it yet */
+    __u8 is_incomplete;
     __u8 has_outcome; /* the status and peak are final */
+    __u32 status;
+    __u32 status_basis;
+    __u64 fingerprint;
+    __u64 peak_memory_bytes;
+    __u64 cpu_at_start_ns;
 };
 
 /* 2^doublings ticks in a row, of which one is walked. */
@@ -116,15 +161,16 @@ struct process_state {
     struct opcache opcache;
     __u64 heap; /* zend_mm_heap; 0 until it is found */
     __u64 run_ns;
+    __u64 forked_in; /* the zend_function that made a request's copy */
     __u64 tick_debt_until_ns;
     struct tick_run ticks;
     struct tick_run fast_ticks;
     __u32 n_opcache_searches;
     __u8 is_title_sent;
-    __u8 is_request_copy; /* forked in the middle of a request, most likely in order to exec */
+    __u8 is_request_copy; /* forked in the middle of a request */
     __u8 reserved[6];
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
-_Static_assert(sizeof(struct interpreter) == 128, "no hidden padding");
-_Static_assert(sizeof(struct process_state) == 296, "no hidden padding");
+_Static_assert(sizeof(struct interpreter) == 152, "no hidden padding");
+_Static_assert(sizeof(struct process_state) == 344, "no hidden padding");

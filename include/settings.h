@@ -6,12 +6,15 @@
 #include "events.h"
 
 #define PATTERN_BYTES 64
+#define IGNORE_CASE 0xdfdfdfdfdfdfdfdfULL
 
 /* A name to look for, whatever its letter case. */
 struct pattern {
     __u64 words[PATTERN_BYTES / 8]; /* padded with NULs */
     __u32 size;                     /* 0 matches nothing */
     __u32 fastcgi_hash;
+    __u32 start_mask; /* which bits of the first four bytes count */
+    __u32 reserved;
 };
 
 struct field_names {
@@ -24,6 +27,7 @@ struct kernel_settings {
     __u64 seed;        /* secret, so that one process cannot make its functions collide with another's */
     __u64 names_epoch; /* a new value has every name sent again */
     __u64 wake_bytes;  /* wake the agent once this much is in the ring */
+    __u64 full_bytes;  /* the rest of the ring is for the ends of what has begun */
     __u32 pid_namespace;
     __u8 is_on;
     __u8 has_scope;
@@ -31,6 +35,7 @@ struct kernel_settings {
     __u8 walk_waits;
 
     struct field_names fields[N_FIELDS];
+    struct pattern response_id; /* a header */
 };
 
-_Static_assert(sizeof(struct kernel_settings) == 32 + N_FIELDS * 152, "no hidden padding");
+_Static_assert(sizeof(struct kernel_settings) == 120 + N_FIELDS * 168, "no hidden padding");

@@ -3,7 +3,7 @@
 
 PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5
 MATRIX_TESTS := $(patsubst %,tests/e2e/test_%.py, \
-	layouts check versions engine shares names places short_lives requests servers) \
+	layouts check versions engine shares names places short_lives requests servers status ids) \
 	tests/e2e/test_story.py::test_the_record_matches_what_php_measured
 
 .PHONY: test-matrix

@@ -17,7 +17,7 @@
 #define HOST_CAP_FACTOR 30
 
 void admission_done(struct admission *admission) {
-    map_done(&admission->n_kept_by_endpoint, free);
+    map_done(&admission->endpoints, free);
 }
 
 /* Requests are not judged quite in the order of their times, so the minute only moves forward. */
@@ -64,31 +64,68 @@ enum debug_verdict admission_debug(struct admission *admission, const struct deb
 
     turn_minute(admission, now_ns);
     if (n_running >= options->max_concurrent || admission->n_debug >= options->max_per_minute)
-        return DEBUG_REFUSED;
+        return DEBUG_CAPPED;
     admission->n_debug++;
     return DEBUG_ADMITTED;
 }
 
-bool admission_keep(struct admission *admission, unsigned max_per_minute, const char *endpoint,
-                    uint64_t now_ns) {
+/* An endpoint is added only while the host has room, which bounds the table. */
+static struct keep_quota *endpoint_quotas(struct admission *admission, const char *endpoint, bool may_add) {
     uint64_t key = XXH3_64bits(endpoint, strlen(endpoint));
-    unsigned *n_kept;
+    struct keep_quota *quotas = map_get(&admission->endpoints, key);
 
-    turn_minute(admission, now_ns);
-    if (admission->n_kept >= (uint64_t)max_per_minute * HOST_CAP_FACTOR)
-        return false;
+    if (quotas || !may_add)
+        return quotas;
+    quotas = calloc(N_KEEP_KINDS, sizeof(*quotas));
+    if (quotas && map_put(&admission->endpoints, key, quotas) < 0)
+        free(TAKE_PTR(quotas));
+    return quotas;
+}
 
-    n_kept = map_get(&admission->n_kept_by_endpoint, key);
-    if (!n_kept) {
-        n_kept = calloc(1, sizeof(*n_kept));
-        if (!n_kept || map_put(&admission->n_kept_by_endpoint, key, n_kept) < 0) {
-            free(n_kept);
-            return false;
-        }
+static bool is_of_kind(const struct keep_claim *claim, enum keep_kind kind) {
+    static const uint32_t flags[N_KEEP_KINDS] = {
+        [KEEP_KILLED] = REQUEST_KILLED, [KEEP_FAILED] = REQUEST_FAILED, [KEEP_SLOW] = REQUEST_SLOW};
+
+    return claim->flags & flags[kind];
+}
+
+static bool admit_as(struct admission *admission, enum keep_kind kind, unsigned max_per_minute,
+                     const struct keep_claim *claim, struct record_place *ret_displaced) {
+    struct keep_quota *host = &admission->host[kind];
+    bool host_has_room = host->n_kept < (uint64_t)max_per_minute * HOST_CAP_FACTOR;
+    struct keep_quota *quotas = endpoint_quotas(admission, claim->endpoint, host_has_room);
+    struct keep_quota *quota = quotas && quotas[kind].n_kept > 0 ? &quotas[kind] : host;
+
+    if (quotas && host_has_room && quotas[kind].n_kept < max_per_minute) {
+        quotas[kind].n_kept++;
+        host->n_kept++;
+        return true;
     }
-    if (*n_kept >= max_per_minute)
+    if (max_per_minute == 0 || claim->duration_ns <= quota->slowest_ns)
         return false;
-    ++*n_kept;
-    admission->n_kept++;
+    *ret_displaced = TAKE_VALUE(quota->extra, claim->place);
+    return true;
+}
+
+bool admission_keep(struct admission *admission, unsigned max_per_minute, const struct keep_claim *claim,
+                    uint64_t now_ns, struct record_place *ret_displaced) {
+    struct keep_quota *quotas;
+    bool is_kept = false;
+
+    *ret_displaced = (struct record_place){0};
+    turn_minute(admission, now_ns);
+    for (enum keep_kind kind = 0; kind < N_KEEP_KINDS && !is_kept; kind++)
+        is_kept = is_of_kind(claim, kind) && admit_as(admission, kind, max_per_minute, claim, ret_displaced);
+    if (!is_kept)
+        return false;
+
+    quotas = endpoint_quotas(admission, claim->endpoint, false);
+    for (enum keep_kind kind = 0; kind < N_KEEP_KINDS; kind++) {
+        if (!is_of_kind(claim, kind))
+            continue;
+        admission->host[kind].slowest_ns = MAX(admission->host[kind].slowest_ns, claim->duration_ns);
+        if (quotas)
+            quotas[kind].slowest_ns = MAX(quotas[kind].slowest_ns, claim->duration_ns);
+    }
     return true;
 }

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "capture/admission.h"
 #include "capture/discovery.h"
-#include "capture/fields.h"
+#include "capture/losses.h"
 #include "capture/ticker.h"
 #include "capture/tracker.h"
 #include "host/preflight.h"
@@ -45,6 +45,7 @@ struct capture {
     unsigned n_debugged;
     uint64_t n_snapshot_waits;
     uint64_t n_dropped_at_resync;
+    struct loss_reading at_last_window;
 };
 
 static void schedule_chores(struct capture *capture, uint64_t delay_ns) {
@@ -150,7 +151,7 @@ static uint64_t drain(struct capture *capture) {
     capture->now_ns = monotonic_ns();
     capture->n_batch_events = 0;
     if (kernel_drain(capture->kernel) >= 0)
-        return monotonic_ns();
+        return capture->now_ns;
     schedule_chores(capture, 1); /* come back for the rest */
     return capture->last_event_ns;
 }
@@ -200,19 +201,18 @@ bool capture_window_is_due(const struct capture *capture) {
     return tracker_is_full(capture->tracker) || tracker_has_debug_result(capture->tracker);
 }
 
-static void resync_after_losses(struct capture *capture) {
-    uint64_t counters[N_COUNTERS] = {0};
-
-    kernel_add_counters(capture->kernel, counters);
-    if (counters[COUNTER_EVENTS_DROPPED] == capture->n_dropped_at_resync)
+static void resync_after_losses(struct capture *capture, uint64_t n_dropped) {
+    if (n_dropped == capture->n_dropped_at_resync)
         return;
     doubt_timers(capture, EVERY_CPU);
     if (tracker_resync(capture->tracker, look_up_request) >= 0)
-        capture->n_dropped_at_resync = counters[COUNTER_EVENTS_DROPPED];
+        capture->n_dropped_at_resync = n_dropped;
 }
 
 int capture_take_window(struct capture *capture, bool last, struct window **ret) {
     uint64_t stopped_ns = monotonic_ns(), read_until_ns;
+    struct loss_reading reading = {0};
+    int r;
 
     if (last) {
         capture->is_stopped = true;
@@ -222,11 +222,20 @@ int capture_take_window(struct capture *capture, bool last, struct window **ret)
         kernel_stop(capture->kernel);
     }
     read_until_ns = drain(capture);
+    kernel_add_counters(capture->kernel, reading.in_kernel);
+    reading.unix_ns = unix_ns();
 
     /* With a backlog, the kernel is ahead of us, and its state says nothing about ours. */
     if (!last && read_until_ns >= stopped_ns)
-        resync_after_losses(capture);
-    return tracker_take_window(capture->tracker, last ? stopped_ns : read_until_ns, last, ret);
+        resync_after_losses(capture, reading.in_kernel[COUNTER_EVENTS_DROPPED]);
+    r = tracker_take_window(capture->tracker, last ? stopped_ns : read_until_ns, last, ret);
+    if (r < 0)
+        return r;
+
+    tracker_add_counters(capture->tracker, reading.in_agent);
+    losses_add(*ret, &capture->at_last_window, &reading);
+    capture->at_last_window = reading;
+    return 0;
 }
 
 int capture_list_busy(struct capture *capture, struct busy_list *ret) {
@@ -248,7 +257,8 @@ void capture_stats(struct capture *capture, struct capture_stats *ret) {
 static int configure(struct capture *capture, const struct capture_options *options, struct error *error) {
     CLEANUP(ticker_freep) struct ticker *new_fast_ticker = NULL;
     struct kernel_settings *settings = kernel_settings(capture->kernel), wanted;
-    int r = fields_configure(&wanted, options->debug.header, error);
+    const struct field_options fields = capture_field_options(options);
+    int r = fields_configure(&wanted, &fields, error);
 
     if (r < 0)
         return r;
@@ -267,6 +277,7 @@ static int configure(struct capture *capture, const struct capture_options *opti
         log_warning("cannot time the BPF programs: %s; that needs CAP_SYS_ADMIN", strerror(-r));
 
     memcpy(settings->fields, wanted.fields, sizeof(settings->fields));
+    settings->response_id = wanted.response_id;
     kernel_set_batching(capture->kernel, !options->debug.header);
     ticker_set_period(capture->ticker, NS_PER_SEC / options->rate_hz);
     tracker_reconfigure(capture->tracker, options);
@@ -343,6 +354,7 @@ int capture_new(const struct capture_options *options, struct capture **ret, str
     if (!capture)
         return -ENOMEM;
     capture->epoll_fd = capture->timer_fd = -EBADF;
+    capture->at_last_window.unix_ns = unix_ns();
     raise_descriptor_limit();
 
     r = preflight_check(options->allow_unsafe_kernel, error);

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "capture/fields.h"
 #include "counters.h"
 #include "label/labeller.h"
 #include "profile/window.h"
@@ -34,16 +35,20 @@ struct capture_options {
     bool measure_cost;        /* have the kernel time BPF programs, at a small cost to each one on the host */
     struct labeller *labeller;
 
+    const char *id_sources; /* see fields.h */
+    const char *response_id_header;
     bool keep_timelines;
     uint64_t slow_threshold_ns; /* 0: none is slow */
     bool keep_slow_cli;
-    unsigned max_kept_per_minute; /* for each endpoint */
+    unsigned max_kept_per_minute; /* for each endpoint and kind */
     struct debug_options debug;
 };
 
 #define CAPTURE_OPTIONS_DEFAULT                              \
     ((struct capture_options){                               \
         .rate_hz = CAPTURE_DEFAULT_RATE_HZ,                  \
+        .id_sources = DEFAULT_ID_SOURCES,                    \
+        .response_id_header = DEFAULT_RESPONSE_ID_HEADER,    \
         .slow_threshold_ns = UINT64_C(1000000000),           \
         .max_kept_per_minute = 10,                           \
         .debug = {.triggers = "excimer",                     \
@@ -51,6 +56,10 @@ struct capture_options {
                   .max_concurrent = 4,                       \
                   .max_duration_ns = UINT64_C(30000000000)}, \
     })
+
+static inline struct field_options capture_field_options(const struct capture_options *options) {
+    return (struct field_options){options->id_sources, options->response_id_header, options->debug.header};
+}
 
 struct capture_stats {
     uint64_t counters[N_COUNTERS]; /* since the start */

@@ -25,6 +25,7 @@ struct discovery {
     struct php_finder *finder;
     struct map reported; /* a set of files */
     pid_t root;
+    bool has_warned_of_refusal;
 };
 
 /* A PHP process that the kernel may not know yet. */
@@ -48,6 +49,7 @@ static struct interpreter interpreter_of(const struct php_binary *binary, uint64
 
     php.layout = *binary->layout;
     php.code_address = binary->code_address;
+    php.has_posix_timers = binary->has_posix_timers;
     php.symbols = binary->symbols;
     php_symbols_relocate(&php.symbols, bias);
     return php;
@@ -105,6 +107,7 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
     announcement.parent_pid = (__u32)stat.parent;
     announcement.uid = before.uid;
     announcement.is_supported = process.php.is_supported;
+    announcement.has_posix_timers = process.php.has_posix_timers;
     memcpy(announcement.version, process.php.version, sizeof(announcement.version));
     tape_add(&held, &announcement.event, sizeof(announcement));
 
@@ -112,8 +115,8 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
         reader_find_server(discovery->reader, &memory, &process);
     if (may_read && process.php.is_supported && stat.state != 'R')
         reader_snapshot(discovery->reader, &memory,
-                        &(struct task_facts){stat.arg_start, stat.env_start, stat.env_end, before.uid},
-                        monotonic_ns(), &process, (struct sink){tape_add, &held});
+                        &(struct task_facts){stat.arg_start, stat.arg_end, before.uid}, monotonic_ns(),
+                        &process, (struct sink){tape_add, &held});
 
     r = held.error < 0 ? held.error : kernel_add_process(discovery->kernel, candidate->pidfd, &process);
     if (r >= 0 && process.request.seen_ns &&
@@ -178,14 +181,33 @@ static bool is_same_file(const struct file_key *key, const struct stat *file) {
     return key->size_bytes == (__u64)file->st_size && key->ctime_sec == file->st_ctim.tv_sec;
 }
 
-/* A "no" is remembered for good, so it must be about the image that was asked about. */
-static bool has_image(pid_t pid, const struct image_key *image) {
+static bool runs_file(pid_t pid, const struct file_key *key) {
     AUTO_CLOSE int proc_fd = proc_open(pid);
-    struct proc_status status;
     struct stat file;
 
-    return proc_fd >= 0 && fstatat(proc_fd, "exe", &file, 0) == 0 && is_same_file(&image->file, &file) &&
-           proc_read_status(proc_fd, &status) == 0 && status.code_bytes / MIB >= image->code_mib;
+    return proc_fd >= 0 && fstatat(proc_fd, "exe", &file, 0) == 0 && is_same_file(key, &file);
+}
+
+/* A "no" holds for every process of the image, so it must be about all the code that was asked about. Apache
+ * unloads its modules and loads them again as it starts. */
+static void deny(struct discovery *discovery, pid_t pid, const struct image_key *image,
+                 const struct php_process *found) {
+    if (found->other_code_bytes >= image->code_bytes && runs_file(pid, &image->file))
+        kernel_deny(discovery->kernel, image);
+}
+
+static void warn_if_forbidden(struct discovery *discovery, pid_t pid, int result) {
+    if ((result == -EACCES || result == -EPERM) && !TAKE_VALUE(discovery->has_warned_of_refusal, true))
+        log_warning(
+            "may not examine process %d, so any PHP in it or others like it is missed; see flashlamp check",
+            pid);
+}
+
+static int examine(struct discovery *discovery, pid_t pid, struct php_process *ret) {
+    int r = php_finder_examine(discovery->finder, pid, ret);
+
+    warn_if_forbidden(discovery, pid, r);
+    return r;
 }
 
 /* A server may drop its PHP module on a reload. Its memory is no longer ours to read. */
@@ -205,18 +227,18 @@ static void detach_library(struct discovery *discovery, pid_t pid) {
 bool discovery_answer(struct discovery *discovery, const struct question_event *question) {
     pid_t pid = (pid_t)question->event.pid;
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
-    bool had_image = has_image(pid, &question->image), is_asked_file, is_new;
+    bool ran_file = runs_file(pid, &question->image.file), is_asked_file, is_new;
     struct candidate candidate = {pid, pidfd,
                                   question->event.flags & EVENT_EXECED ? question->event.time_ns : 0};
     struct php_process *found = &candidate.found;
 
-    if (pidfd < 0 || php_finder_examine(discovery->finder, pid, found) < 0)
+    if (pidfd < 0 || examine(discovery, pid, found) < 0)
         return false;
     if (found->binary.verdict == PHP_NOT_PHP) {
         detach_library(discovery, pid);
         detach_library(discovery, proc_parent(pid));
-        if (had_image && has_image(pid, &question->image))
-            kernel_answer(discovery->kernel, &question->image, false);
+        if (ran_file)
+            deny(discovery, pid, &question->image, found);
         return false;
     }
 
@@ -230,7 +252,9 @@ bool discovery_answer(struct discovery *discovery, const struct question_event *
     is_new = attach(discovery, &candidate) > 0;
     if (found->is_executable && is_asked_file)
         add_executable(discovery, &question->image.file, &found->binary);
-    kernel_answer(discovery->kernel, &question->image, true);
+
+    /* Each process that loads PHP as a library has it at its own address, and needs a look of its own. */
+    kernel_forget_question(discovery->kernel, &question->image);
     return is_new && !found->is_executable;
 }
 
@@ -252,8 +276,8 @@ int discovery_scan(struct discovery *discovery, void (*between_steps)(void *cont
 
         if (between_steps && i % SCAN_STEP_PROCESSES == SCAN_STEP_PROCESSES - 1)
             between_steps(discovery->sink.context);
-        if (pidfd < 0 || !is_in_scope(discovery, pidfd) ||
-            php_finder_examine(discovery->finder, pids[i], found) < 0 || found->binary.verdict == PHP_NOT_PHP)
+        if (pidfd < 0 || !is_in_scope(discovery, pidfd) || examine(discovery, pids[i], found) < 0 ||
+            found->binary.verdict == PHP_NOT_PHP)
             continue;
         if (found->is_executable) {
             struct file_key file = file_key_of(&found->file);

@@ -2,10 +2,10 @@
 #include "capture/execution.h"
 
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/hex.h"
+#include "base/text.h"
 
 #define MAX_TIMELINE_BYTES MIB
 #define MAX_DEBUG_TIMELINE_BYTES (6 * MIB)
@@ -14,65 +14,115 @@
 /* A wait that was not walked is taken to be like the last that was, if it is this short. */
 #define MAX_GUESSED_WAIT_NS (2 * NS_PER_MS)
 
+/* The scheduler adds up CPU time at its own ticks, of which there are at least 100 a second. */
+#define MAX_UNCOUNTED_CPU_NS (10 * NS_PER_MS)
+
 #define KEEP_REASONS (REQUEST_SLOW | REQUEST_FAILED | REQUEST_KILLED)
 
-static void make_key(uint8_t ret[static EXECUTION_KEY_BYTES], const struct ledger *ledger, uint64_t pid,
-                     uint64_t time_ns) {
-    const uint64_t parts[] = {ledger->machine_digest, pid, time_ns};
-    XXH128_hash_t digest = XXH3_128bits(parts, sizeof(parts));
+static const char *make_up_id(const struct execution *execution, const struct ledger *ledger,
+                              char out[static HEX_BYTES(EXECUTION_KEY_BYTES)]) {
+    uint8_t key[EXECUTION_KEY_BYTES];
 
-    _Static_assert(sizeof(digest) == EXECUTION_KEY_BYTES, "the key is the digest");
-    memcpy(ret, &digest, sizeof(digest));
+    origin_key(execution->origin, execution->origin.pid, ledger->machine_digest, key);
+    return hex_encode(out, key, sizeof(key));
+}
+
+static int set_labels(struct execution *execution, struct ledger *ledger, int labels) {
+    if (labels < 0)
+        return labels;
+    execution->record.labels = (uint32_t)labels;
+    ledger->has_stale_labels |= execution->slot != 0;
+    return 0;
+}
+
+static void note_own_id(struct execution *execution) {
+    if (!TAKE_VALUE(execution->has_own_id, true) && execution->record.fragment > 0)
+        execution->record.flags |= REQUEST_RENAMED;
+}
+
+int execution_describe(struct execution *execution, struct ledger *ledger,
+                       const struct process_facts *process, struct request_facts request) {
+    struct labeller *labeller = ledger->options.labeller;
+    struct profile *profile = ledger->window->profile;
+    int path = labeller_path(labeller, &request, profile), r;
+    char id[TEXT_ESCAPED_BYTES(MAX_ID_BYTES)];
+    bool has_new_id = request.id && !execution->has_own_id;
+
+    if (path < 0)
+        return path;
+    if (execution->has_own_id) /* a copy, as the profile's strings move when it grows */
+        snprintf(id, sizeof(id), "%s",
+                 profile_label_value(profile, execution->record.labels, LABEL_REQUEST_ID));
+    else if (!request.id)
+        make_up_id(execution, ledger, id);
+    if (!has_new_id)
+        request.id = id;
+
+    r = set_labels(execution, ledger, labeller_labels(labeller, process, &request, profile));
+    if (r < 0)
+        return r;
+    execution->record.path = (uint32_t)path;
+    if (has_new_id)
+        note_own_id(execution);
+    return 0;
+}
+
+static int replace_id(struct execution *execution, struct ledger *ledger, const char *id) {
+    return set_labels(execution, ledger,
+                      labeller_replace_id(ledger->window->profile, execution->record.labels, id));
+}
+
+int execution_set_id(struct execution *execution, struct ledger *ledger, const char *id) {
+    int r = execution->has_own_id ? 0 : replace_id(execution, ledger, id);
+
+    if (r >= 0)
+        note_own_id(execution);
+    return r;
+}
+
+int execution_set_origin(struct execution *execution, struct ledger *ledger, struct origin origin) {
+    char made_up_id[HEX_BYTES(EXECUTION_KEY_BYTES)];
+
+    execution->origin = origin;
+    origin_key(origin, execution->record.pid, ledger->machine_digest, execution->record.execution);
+    return execution->has_own_id ? 0
+                                 : replace_id(execution, ledger, make_up_id(execution, ledger, made_up_id));
 }
 
 int execution_begin(struct execution *execution, struct ledger *ledger, const struct execution_start *start) {
     const struct capture_options *options = &ledger->options;
-    struct request_record record = {.flags = start->flags, .pid = start->pid};
-    struct request_facts request = start->request;
-    char made_up_id[HEX_BYTES(EXECUTION_KEY_BYTES)];
-    int labels, path;
-
-    make_key(record.execution, ledger, start->pid, start->seen_ns);
-    if (!request.id) {
-        uint8_t run[EXECUTION_KEY_BYTES];
-
-        make_key(run, ledger, 0, start->run_ns);
-        request.id = hex_encode(made_up_id, start->run_ns ? run : record.execution, EXECUTION_KEY_BYTES);
-    }
-
-    labels = labeller_labels(options->labeller, start->process, &request, ledger->window->profile);
-    path = labels < 0 ? labels : labeller_path(options->labeller, &request, ledger->window->profile);
-    if (path < 0)
-        return path;
-    record.labels = (uint32_t)labels;
-    record.path = (uint32_t)path;
-    record.start_unix_ns = start->start_ns + ledger->unix_offset_ns;
-
-    *execution = (struct execution){
+    struct execution begun = {
         .seen_ns = start->seen_ns,
         .start_ns = start->start_ns,
-        .record = record,
+        .origin = start->origin,
+        .record = {.flags = start->flags,
+                   .pid = start->pid,
+                   .start_unix_ns = start->start_ns + ledger->unix_offset_ns},
         .last_stack = NO_STACK,
         .last_walked_wait = NO_STACK,
         .wants_timeline =
             options->keep_timelines && (!(start->flags & REQUEST_CLI) || options->keep_slow_cli),
+        .is_debugged = (start->flags & (REQUEST_DEBUG | REQUEST_CAPPED)) == REQUEST_DEBUG,
         .timeline = execution->timeline,
     };
-    ledger->n_debug_in_flight += (start->flags & REQUEST_DEBUG) != 0;
-    ledger->counters[COUNTER_REQUESTS]++;
-    ledger->counters[COUNTER_REQUESTS_APPROXIMATE] += (start->flags & REQUEST_APPROXIMATE) != 0;
+    int r = execution_describe(&begun, ledger, start->process, start->request);
+
+    if (r < 0)
+        return r;
+    origin_key(start->origin, start->pid, ledger->machine_digest, begun.record.execution);
+    *execution = begun;
+
+    ledger->n_debug_in_flight += execution->is_debugged;
+    if (!(start->flags & REQUEST_FORKED)) {
+        ledger->counters[COUNTER_REQUESTS]++;
+        ledger->counters[COUNTER_REQUESTS_APPROXIMATE] += (start->flags & REQUEST_APPROXIMATE) != 0;
+    }
     return 0;
 }
 
 /* What its timeline takes from the room that requests share. */
 static size_t shared_bytes(const struct execution *execution) {
-    return execution->record.flags & REQUEST_DEBUG ? 0 : execution->timeline.bytes;
-}
-
-static void forget_timeline(struct execution *execution, struct ledger *ledger) {
-    ledger->in_flight_bytes -= shared_bytes(execution);
-    timeline_clear(&execution->timeline);
-    execution->wants_timeline = false;
+    return execution->is_debugged ? 0 : execution->timeline.bytes;
 }
 
 static int add_span(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t from_ns,
@@ -83,7 +133,7 @@ static int add_span(struct execution *execution, struct ledger *ledger, uint32_t
 
     if (!execution->wants_timeline)
         return 0;
-    if (!(execution->record.flags & REQUEST_DEBUG))
+    if (!execution->is_debugged)
         max_bytes = ledger->in_flight_bytes < MAX_IN_FLIGHT_BYTES ? MAX_TIMELINE_BYTES : 0;
 
     ledger->in_flight_bytes -= shared_bytes(execution);
@@ -205,34 +255,44 @@ int execution_wait_end(struct execution *execution, struct ledger *ledger, uint6
     return r;
 }
 
-/* The first reason to keep a timeline also decides whether there is room for it. */
-static void judge(struct execution *execution, struct ledger *ledger, uint32_t reasons, uint64_t now_ns) {
-    const struct capture_options *options = &ledger->options;
-    struct request_record *record = &execution->record;
-    const char *endpoint;
-
+static uint32_t reasons_to_keep(const struct request_record *record, const struct capture_options *options,
+                                uint32_t reasons) {
     if (record->flags & REQUEST_CLI && !options->keep_slow_cli)
-        return;
+        return 0;
     if (options->slow_threshold_ns > 0 && record->duration_ns >= options->slow_threshold_ns)
         reasons |= REQUEST_SLOW;
     if (record->status >= 500 && record->status <= 599)
         reasons |= REQUEST_FAILED;
+    return reasons;
+}
 
-    if (reasons && execution->wants_timeline && !(record->flags & (KEEP_REASONS | REQUEST_DEBUG))) {
-        endpoint = profile_label_value(ledger->window->profile, record->labels, LABEL_ENDPOINT);
-        if (!admission_keep(&ledger->admission, options->max_kept_per_minute, endpoint ? endpoint : "",
-                            now_ns)) {
-            record->flags |= REQUEST_CAPPED;
-            ledger->counters[COUNTER_REQUESTS_CAPPED]++;
-            forget_timeline(execution, ledger);
-        }
+/* What is left of its time once the waits are taken out is CPU time, unless the scheduler counted clearly
+ * less. Then a hypervisor took the CPU away, or we lost a wait. */
+static void split_time(struct execution *execution, const struct ledger *ledger, uint64_t watched_since_ns,
+                       uint64_t now_ns) {
+    struct request_record *record = &execution->record;
+    uint64_t rest_ns = now_ns - watched_since_ns - record->blocked_ns - record->runnable_ns;
+    uint64_t period_ns = ledger_tick_weight(ledger, 0).cpu_ns;
+
+    /* On a CPU that has no scheduler tick, our own ticks know better. */
+    uint64_t counted_ns =
+        MAX(execution->counted_cpu_ns + execution->seen_ns - MIN(execution->seen_ns, watched_since_ns),
+            execution->ticked_ns - MIN(execution->ticked_ns, period_ns));
+
+    if (!ledger->options.waits) {
+        record->cpu_ns = MIN(execution->ticked_ns, rest_ns);
+    } else if (!execution->counted_cpu_ns || rest_ns <= counted_ns + MAX_UNCOUNTED_CPU_NS) {
+        record->cpu_ns = rest_ns;
+    } else {
+        record->cpu_ns = counted_ns;
+        if (!(record->flags & REQUEST_INCOMPLETE))
+            record->runnable_ns += rest_ns - counted_ns;
     }
-    record->flags |= reasons;
 }
 
 static int write_record(struct execution *execution, struct ledger *ledger, uint64_t now_ns, uint32_t flags) {
     struct request_record *record = &execution->record;
-    uint64_t watched_since_ns = MAX(execution->start_ns, ledger->began_ns), waited_ns;
+    uint64_t watched_since_ns = MAX(execution->start_ns, ledger->began_ns);
     int r =
         charge_wait(execution, ledger, execution->wait.is_preempted ? MARK_RUNNABLE : MARK_BLOCKED, now_ns);
 
@@ -245,14 +305,13 @@ static int write_record(struct execution *execution, struct ledger *ledger, uint
     if (r < 0)
         return r;
 
-    /* The kernel drops some ticks, but every wait is timed. */
-    now_ns = MAX(now_ns, watched_since_ns);
-    waited_ns = MIN(record->blocked_ns + record->runnable_ns, now_ns - watched_since_ns);
-    record->cpu_ns = ledger->options.waits ? now_ns - watched_since_ns - waited_ns : execution->ticked_ns;
+    /* An end that was inferred may lie before what has been charged to it. */
+    now_ns = MAX(now_ns, watched_since_ns + record->blocked_ns + record->runnable_ns);
+    now_ns = MAX(now_ns, execution->start_ns + record->duration_ns);
     record->duration_ns = now_ns - execution->start_ns;
-
     record->flags |= flags & ~KEEP_REASONS;
-    judge(execution, ledger, flags & KEEP_REASONS, now_ns);
+    record->flags |= reasons_to_keep(record, &ledger->options, flags & KEEP_REASONS);
+    split_time(execution, ledger, watched_since_ns, now_ns);
     ledger->window->requests[execution->slot - 1] = *record;
     return 0;
 }
@@ -287,22 +346,51 @@ int execution_move(struct execution *execution, struct profile_copier *copier) {
     return timeline_move(&execution->timeline, copier);
 }
 
+static bool may_keep_timeline(const struct execution *execution, struct ledger *ledger, uint64_t end_ns) {
+    const struct request_record *record = &execution->record;
+    const struct keep_claim claim = {
+        .endpoint = profile_label_value(ledger->window->profile, record->labels, LABEL_ENDPOINT) ?: "",
+        .flags = record->flags,
+        .duration_ns = record->duration_ns,
+        .place = {ledger->n_windows, execution->slot - 1},
+    };
+    struct record_place displaced;
+
+    if (!admission_keep(&ledger->admission, ledger->options.max_kept_per_minute, &claim, end_ns, &displaced))
+        return false;
+    ledger_cap_record(ledger, displaced);
+    return true;
+}
+
+static void hand_timeline_over(struct execution *execution, struct ledger *ledger, uint64_t end_ns) {
+    struct request_record *record = &ledger->window->requests[execution->slot - 1];
+
+    if (!execution->is_debugged && !may_keep_timeline(execution, ledger, end_ns)) {
+        record->flags |= REQUEST_CAPPED;
+        ledger->counters[COUNTER_REQUESTS_CAPPED]++;
+        return;
+    }
+    ledger->in_flight_bytes -= shared_bytes(execution);
+    ledger->kept_bytes += execution->timeline.capacity * sizeof(struct span);
+    ledger->n_kept++;
+    ledger->has_debug_result |= execution->is_debugged;
+    timeline_give(&execution->timeline, record);
+}
+
 int execution_end(struct execution *execution, struct ledger *ledger, uint64_t end_ns, uint32_t flags) {
     int r = write_record(execution, ledger, end_ns, flags | REQUEST_FINAL);
 
-    if (r >= 0 && execution->wants_timeline && execution->record.flags & (KEEP_REASONS | REQUEST_DEBUG)) {
-        ledger->in_flight_bytes -= shared_bytes(execution);
-        ledger->kept_bytes += execution->timeline.capacity * sizeof(struct span);
-        ledger->counters[COUNTER_REQUESTS_KEPT]++;
-        ledger->has_debug_result |= (execution->record.flags & REQUEST_DEBUG) != 0;
-        timeline_give(&execution->timeline, &ledger->window->requests[execution->slot - 1]);
-    }
+    if (r >= 0 && execution->wants_timeline &&
+        (execution->is_debugged || execution->record.flags & KEEP_REASONS))
+        hand_timeline_over(execution, ledger, end_ns);
+    ledger->counters[COUNTER_REQUESTS_LOST] += r < 0;
     execution_drop(execution, ledger);
     return r;
 }
 
 void execution_drop(struct execution *execution, struct ledger *ledger) {
-    ledger->n_debug_in_flight -= (execution->record.flags & REQUEST_DEBUG) != 0;
-    forget_timeline(execution, ledger);
+    ledger->n_debug_in_flight -= execution->is_debugged;
+    ledger->in_flight_bytes -= shared_bytes(execution);
+    timeline_clear(&execution->timeline);
     *execution = (struct execution){.timeline = execution->timeline};
 }

@@ -4,6 +4,7 @@
 /* One execution of a request: charges its ticks and waits to the open window, and keeps its record. */
 
 #include "capture/ledger.h"
+#include "capture/origin.h"
 #include "capture/timeline.h"
 
 #define NO_STACK UINT32_MAX
@@ -29,12 +30,18 @@ struct execution {
     uint64_t seen_ns; /* its events' request_ns */
     uint64_t start_ns;
     uint64_t ticked_ns;
-    uint64_t fast_since_ns; /* 0 unless it is being sampled at the fast rate */
+    uint64_t fast_since_ns;  /* 0 unless it is being sampled at the fast rate */
+    uint64_t counted_cpu_ns; /* by the scheduler, from `seen_ns` to its end; 0 if unknown */
+    struct origin origin;
+    struct origin_clues clues;
     struct request_record record;
     uint32_t slot; /* 1 + the index of its record in the open window; 0 if it has none there yet */
     uint32_t last_stack;
     uint32_t last_walked_wait;
     bool wants_timeline;
+    bool is_debugged; /* admitted as a debug request, even if it is back at the usual rate */
+    bool has_own_id;
+    bool is_origin_final; /* something outside it goes by that */
     struct wait wait;
     struct wait_sum blocked;
     struct wait_sum runnable;
@@ -46,12 +53,19 @@ struct execution_start {
     uint32_t flags; /* enum request_flag */
     uint64_t seen_ns;
     uint64_t start_ns;
-    uint64_t run_ns; /* of a CLI run, whose processes share the ID that we make up; else 0 */
+    struct origin origin;
     const struct process_facts *process;
     struct request_facts request; /* with a NULL id, one is made up */
 };
 
 int execution_begin(struct execution *execution, struct ledger *ledger, const struct execution_start *start);
+
+/* These label it anew, with the samples that it has in the open window. Only a made-up ID gives way to
+ * another, and the origin can change only until the first fragment is written. */
+int execution_describe(struct execution *execution, struct ledger *ledger,
+                       const struct process_facts *process, struct request_facts request);
+int execution_set_id(struct execution *execution, struct ledger *ledger, const char *id);
+int execution_set_origin(struct execution *execution, struct ledger *ledger, struct origin origin);
 
 /* `flags` are an event's. */
 int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t time_ns,

@@ -6,80 +6,114 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
+
+#include "base/macro.h"
+#include "base/slice.h"
+#include "base/text.h"
 
 #define VARIABLE_PREFIX "HTTP_"
 #define MAX_HEADER_NAME_BYTES (PATTERN_BYTES - sizeof(VARIABLE_PREFIX))
+#define MAX_DEBUG_BYTES 1024
+#define HEX_DIGITS "0123456789abcdef"
 
-/* The limits, with their NULs, add up to less than MAX_HEAD_BYTES. */
+/* The limits have room for a NUL. */
 static const struct {
-    const char *header;
-    const char *variable; /* where it is not made from the header's name */
+    const char *name;
     unsigned max_bytes;
 } known_fields[N_FIELDS] = {
-    [FIELD_REQUEST_ID] = {"X-Request-Id", NULL, 257},
-    [FIELD_UNIQUE_ID] = {NULL, "UNIQUE_ID", 257},
-    [FIELD_TRACEPARENT] = {"traceparent", NULL, 56},
-    [FIELD_DEBUG] = {NULL, NULL, 512},
-    [FIELD_HOST] = {"Host", NULL, 256},
-    [FIELD_SERVER_NAME] = {NULL, "SERVER_NAME", 256},
-    [FIELD_METHOD] = {NULL, "REQUEST_METHOD", 32},
-    [FIELD_URI] = {NULL, "REQUEST_URI", MAX_FIELD_BYTES},
-    [FIELD_SCRIPT] = {NULL, "SCRIPT_FILENAME", MAX_FIELD_BYTES},
-    [FIELD_PEER_PORT] = {NULL, "REMOTE_PORT", 8},
+    [FIELD_HOST] = {"Host", 257},
+    [FIELD_SERVER_NAME] = {"SERVER_NAME", 257},
+    [FIELD_METHOD] = {"REQUEST_METHOD", 32},
+    [FIELD_SCRIPT] = {"SCRIPT_FILENAME", MAX_SCRIPT_BYTES},
+    [FIELD_PEER_PORT] = {"REMOTE_PORT", 8},
+    [FIELD_URI] = {"REQUEST_URI", MAX_URI_BYTES},
 };
 
-static struct pattern pattern_of(const char *name) {
-    struct pattern pattern = {.size = name ? (__u32)strlen(name) : 0};
-    __u32 n = pattern.size;
+_Static_assert(MAX_ID_SOURCES *MAX_ID_BYTES + MAX_DEBUG_BYTES + 2 * 257 + 32 + MAX_SCRIPT_BYTES + 8 <=
+                   MAX_BYTES_BEFORE_URI,
+               "every field fits");
 
-    if (n == 0)
-        return pattern;
-    memcpy(pattern.words, name, n);
+static struct pattern pattern_of(struct slice name) {
+    const __u32 n = (__u32)name.size;
+    struct pattern pattern = {.size = n, .start_mask = (__u32)(IGNORE_CASE >> (64 - 8 * MAX(MIN(n, 4), 1)))};
 
-    /* FCGI_HASH_FUNC in main/fastcgi.h. Every variable's name is long enough for it. */
-    if (n > 3)
-        pattern.fastcgi_hash =
-            ((__u32)name[3] << 2) + ((__u32)name[n - 2] << 4) + ((__u32)name[n - 1] << 2) + n;
+    memcpy(pattern.words, name.data, n);
+
+    /* FCGI_HASH_FUNC in main/fastcgi.h */
+    pattern.fastcgi_hash = n;
+    if (n >= 3)
+        pattern.fastcgi_hash += ((__u32)((const char *)pattern.words)[3] << 2) +
+                                ((__u32)name.data[n - 2] << 4) + ((__u32)name.data[n - 1] << 2);
     return pattern;
 }
 
-static struct pattern variable_pattern_of(const char *header) {
-    char name[PATTERN_BYTES];
+static struct field_names names_of_header(struct slice header, unsigned max_bytes) {
+    char variable[PATTERN_BYTES];
 
-    if (!header)
-        return pattern_of(NULL);
-    snprintf(name, sizeof(name), VARIABLE_PREFIX "%s", header);
-    for (char *c = name; *c; c++)
+    snprintf(variable, sizeof(variable), VARIABLE_PREFIX "%.*s", (int)header.size, header.data);
+    for (char *c = variable; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    return pattern_of(name);
+    return (struct field_names){pattern_of(slice_of(variable)), pattern_of(header), max_bytes};
 }
 
-static bool is_header_name(const char *name) {
-    size_t size = strlen(name);
-
-    for (size_t i = 0; i < size; i++)
-        if (!isalnum((unsigned char)name[i]) && name[i] != '-')
-            return false;
-    return size >= 3 && size <= MAX_HEADER_NAME_BYTES;
+static struct field_names names_of(struct slice name, unsigned max_bytes) {
+    if (memchr(name.data, '_', name.size))
+        return (struct field_names){.variable = pattern_of(name), .max_bytes = max_bytes};
+    return names_of_header(name, max_bytes);
 }
 
-int fields_configure(struct kernel_settings *settings, const char *debug_header, struct error *error) {
-    if (debug_header && !is_header_name(debug_header))
-        return error_set(
-            error, -EINVAL,
-            "the debug header '%s' is not a header's name: use 3 to %zu letters, digits and dashes",
-            debug_header, MAX_HEADER_NAME_BYTES);
+/* `joints` may stand between its letters and digits. */
+static int check_name(const char *role, struct slice name, const char *joints, struct error *error) {
+    bool is_valid = name.size >= 2 && name.size <= MAX_HEADER_NAME_BYTES;
 
-    for (enum field field = 0; field < N_FIELDS; field++) {
-        const char *header = field == FIELD_DEBUG ? debug_header : known_fields[field].header;
-        const char *variable = known_fields[field].variable;
+    for (size_t i = 0; i < name.size; i++)
+        is_valid = is_valid && (isalnum((unsigned char)name.data[i]) || strchr(joints, name.data[i]));
+    if (!is_valid)
+        return error_set(error, -EINVAL,
+                         "%s '%.*s' is not a header's name: use 2 to %zu letters, digits and dashes", role,
+                         (int)name.size, name.data, MAX_HEADER_NAME_BYTES);
+    return 0;
+}
 
-        settings->fields[field] = (struct field_names){
-            .variable = variable ? pattern_of(variable) : variable_pattern_of(header),
-            .header = pattern_of(header),
-            .max_bytes = known_fields[field].max_bytes,
-        };
+static int configure_id_sources(struct field_names fields[static MAX_ID_SOURCES], const char *list,
+                                struct error *error) {
+    size_t n = 0;
+
+    for (struct slice name; list_next(&list, &name);) {
+        int r = check_name("the source of IDs", name, "-_", error);
+
+        if (r < 0)
+            return r;
+        if (n == MAX_ID_SOURCES)
+            return error_set(error, -E2BIG, "there can be at most %d sources of IDs", MAX_ID_SOURCES);
+        fields[n++] = names_of(name, MAX_ID_BYTES);
     }
+    return 0;
+}
+
+int fields_configure(struct kernel_settings *settings, const struct field_options *options,
+                     struct error *error) {
+    struct slice debug = slice_of(options->debug_header ?: ""),
+                 response_id = slice_of(options->response_id_header ?: "");
+    struct field_names fields[N_FIELDS] = {0};
+    int r = configure_id_sources(fields + FIELD_FIRST_ID, options->id_sources, error);
+
+    if (r >= 0 && debug.size > 0)
+        r = check_name("the debug header", debug, "-", error);
+    if (r >= 0 && response_id.size > 0)
+        r = check_name("the response's ID header", response_id, "-_", error);
+    if (r < 0)
+        return r;
+
+    if (debug.size > 0)
+        fields[FIELD_DEBUG] = names_of_header(debug, MAX_DEBUG_BYTES);
+    for (enum field field = 0; field < N_FIELDS; field++)
+        if (known_fields[field].name)
+            fields[field] = names_of(slice_of(known_fields[field].name), known_fields[field].max_bytes);
+
+    memcpy(settings->fields, fields, sizeof(fields));
+    settings->response_id = pattern_of(response_id);
     return 0;
 }
 
@@ -97,24 +131,83 @@ int fields_split(const struct request_begin_event *event, size_t size, const cha
     return 0;
 }
 
-/* W3C Trace Context: VERSION-TRACE-PARENT-FLAGS in lower-case hex; an ID of zeroes is invalid. */
-static const char *trace_id_of(const char *traceparent, char scratch[static TRACE_ID_BYTES + 1]) {
-    static const char hex[] = "0123456789abcdef";
-    const char *id = traceparent + 3;
+/* An ID of zeroes is invalid. */
+static struct slice trace_id_at(const char *text, char separator) {
+    size_t size = strspn(text, HEX_DIGITS);
+    bool is_valid = (size == 16 || size == 32) && text[size] == separator && strspn(text, "0") < size;
 
-    if (strspn(traceparent, hex) != 2 || traceparent[2] != '-' || strspn(id, hex) != TRACE_ID_BYTES ||
-        id[TRACE_ID_BYTES] != '-' || strspn(id, "0") == TRACE_ID_BYTES)
-        return NULL;
-    memcpy(scratch, id, TRACE_ID_BYTES);
-    scratch[TRACE_ID_BYTES] = '\0';
-    return scratch;
+    return (struct slice){text, is_valid ? size : 0};
 }
 
-const char *fields_request_id(const char *const fields[static N_FIELDS],
-                              char scratch[static TRACE_ID_BYTES + 1]) {
-    if (fields[FIELD_REQUEST_ID][0])
-        return fields[FIELD_REQUEST_ID];
-    if (fields[FIELD_UNIQUE_ID][0])
-        return fields[FIELD_UNIQUE_ID];
-    return trace_id_of(fields[FIELD_TRACEPARENT], scratch);
+/* W3C Trace Context: VERSION-TRACE-PARENT-FLAGS */
+static struct slice id_in_traceparent(const char *value) {
+    struct slice id = {value, 0};
+
+    if (strspn(value, HEX_DIGITS) == 2 && value[2] == '-')
+        id = trace_id_at(value + 3, '-');
+    return (struct slice){id.data, id.size == 32 ? id.size : 0};
+}
+
+/* Zipkin: TRACE-SPAN-SAMPLED-PARENT, or SAMPLED alone */
+static struct slice id_in_b3(const char *value) {
+    return trace_id_at(value, '-');
+}
+
+/* AWS: Self=...;Root=ID;Parent=... */
+static struct slice id_in_amazon_trace(const char *value) {
+    for (; *value; value += strcspn(value, ";")) {
+        const char *root = skip_prefix(value += strspn(value, "; "), "Root=");
+
+        if (root)
+            return (struct slice){root, strcspn(root, "; ")};
+    }
+    return (struct slice){value, 0};
+}
+
+/* Google Cloud: TRACE/SPAN;o=OPTIONS */
+static struct slice id_in_cloud_trace(const char *value) {
+    return (struct slice){value, strcspn(value, "/;")};
+}
+
+/* These headers hold more than the ID, and the rest changes from one service to the next. */
+static struct slice id_in(struct slice source, const char *value) {
+    static const struct {
+        const char *header;
+        struct slice (*find)(const char *value);
+    } compounds[] = {
+        {"traceparent", id_in_traceparent},
+        {"b3", id_in_b3},
+        {"X-Amzn-Trace-Id", id_in_amazon_trace},
+        {"X-Cloud-Trace-Context", id_in_cloud_trace},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(compounds); i++)
+        if (strlen(compounds[i].header) == source.size &&
+            strncasecmp(compounds[i].header, source.data, source.size) == 0)
+            return compounds[i].find(value);
+    return slice_of(value);
+}
+
+static const char *copy_id(struct slice id, char out[static MAX_ID_BYTES]) {
+    snprintf(out, MAX_ID_BYTES, "%.*s", (int)id.size, id.data);
+    return out[0] ? out : NULL;
+}
+
+const char *fields_request_id(const char *id_sources, const char *const fields[static N_FIELDS],
+                              char out[static MAX_ID_BYTES]) {
+    struct slice source;
+
+    for (size_t i = 0; i < MAX_ID_SOURCES && list_next(&id_sources, &source); i++)
+        if (fields[FIELD_FIRST_ID + i][0] && copy_id(id_in(source, fields[FIELD_FIRST_ID + i]), out))
+            return out;
+    return NULL;
+}
+
+const char *fields_response_id(const struct request_note_event *event, size_t size,
+                               char out[static MAX_ID_BYTES]) {
+    struct slice id = {event->response_id, size - offsetof(struct request_note_event, response_id)};
+
+    while (id.size > 0 && isblank((unsigned char)id.data[0]))
+        id = (struct slice){id.data + 1, id.size - 1};
+    return copy_id(id, out);
 }

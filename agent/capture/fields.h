@@ -8,14 +8,30 @@
 #include "base/error.h"
 #include "settings.h"
 
-#define TRACE_ID_BYTES 32
+/* Headers; a name with an underscore is one of the server's variables. */
+#define DEFAULT_ID_SOURCES                                                                        \
+    "X-Request-Id, UNIQUE_ID, traceparent, X-Correlation-ID, X-B3-TraceId, b3, X-Amzn-Trace-Id, " \
+    "X-Cloud-Trace-Context, CF-Ray"
+#define DEFAULT_RESPONSE_ID_HEADER "X-Request-Id"
 
-/* Fills settings->fields. `debug_header` may be NULL. On failure nothing is changed. */
-int fields_configure(struct kernel_settings *settings, const char *debug_header, struct error *error);
+/* NULL or "" leaves one out. */
+struct field_options {
+    const char *id_sources; /* a list, best first */
+    const char *response_id_header;
+    const char *debug_header;
+};
+
+/* Fills settings->fields and settings->response_id. On failure nothing is changed. */
+int fields_configure(struct kernel_settings *settings, const struct field_options *options,
+                     struct error *error);
 
 /* Points `ret` into the event's text; -EBADMSG if that does not hold every field. */
 int fields_split(const struct request_begin_event *event, size_t size, const char *ret[static N_FIELDS]);
 
-/* The ID that the client or its proxy chose, or NULL. It may lie in `scratch`. */
-const char *fields_request_id(const char *const fields[static N_FIELDS],
-                              char scratch[static TRACE_ID_BYTES + 1]);
+/* Writes the ID that the client or its proxy chose, and returns `out`; NULL if there is none. */
+const char *fields_request_id(const char *id_sources, const char *const fields[static N_FIELDS],
+                              char out[static MAX_ID_BYTES]);
+
+/* The same for the one that the application answered with. */
+const char *fields_response_id(const struct request_note_event *event, size_t size,
+                               char out[static MAX_ID_BYTES]);

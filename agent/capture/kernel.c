@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "flashlamp.skel.h"
 #include "host/preflight.h"
@@ -18,6 +19,7 @@
 #define MAX_RING_BYTES (32 * MIB)
 #define SMALL_BATCHES_IN_RING 8
 #define LARGE_BATCHES_IN_RING 3
+#define RING_SHARE_FOR_ENDINGS 16
 
 struct kernel {
     struct flashlamp_bpf *bpf;
@@ -70,6 +72,7 @@ static int load(struct kernel *kernel, struct error *error) {
     if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
         return preflight_explain("get a random seed", -errno, error);
     settings->pid_namespace = (__u32)pid_namespace.st_ino;
+    settings->full_bytes = ring_bytes - ring_bytes / RING_SHARE_FOR_ENDINGS;
 
     bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);
     r = bpf_map__set_max_entries(kernel->bpf->maps.events, (__u32)ring_bytes);
@@ -170,14 +173,21 @@ int kernel_add_executable(struct kernel *kernel, const struct file_key *file, co
     return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.executables), file, php, BPF_ANY);
 }
 
-void kernel_answer(struct kernel *kernel, const struct image_key *image, bool is_php) {
-    int fd = bpf_map__fd(kernel->bpf->maps.answers);
+void kernel_forget_question(struct kernel *kernel, const struct image_key *image) {
+    bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.answers), image);
+}
 
-    /* Each process that loads PHP as a library has it at its own address, and needs a look of its own. */
-    if (is_php)
-        bpf_map_delete_elem(fd, image);
-    else
-        bpf_map_update_elem(fd, image, &(struct answer){.ask_again_ns = ANSWER_NOT_PHP}, BPF_ANY);
+void kernel_deny(struct kernel *kernel, const struct image_key *image) {
+    static const uint64_t pauses_sec[] = {1, 30, 600};
+    int fd = bpf_map__fd(kernel->bpf->maps.answers);
+    struct answer answer = {0};
+    size_t n_denials;
+
+    bpf_map_lookup_elem(fd, image, &answer);
+    n_denials = MIN(answer.n_denials, ARRAY_SIZE(pauses_sec) - 1);
+    answer = (struct answer){.ask_again_ns = monotonic_ns() + pauses_sec[n_denials] * NS_PER_SEC,
+                             .n_denials = (__u32)n_denials + 1};
+    bpf_map_update_elem(fd, image, &answer, BPF_ANY);
 }
 
 int kernel_add_to_scope(struct kernel *kernel, int pidfd) {
@@ -226,7 +236,7 @@ void kernel_set_muted(struct kernel *kernel, uint32_t pid, bool muted) {
 void kernel_add_counters(const struct kernel *kernel, uint64_t counters[static N_COUNTERS]) {
     static const __u32 kept_in_kernel[] = {COUNTER_SAMPLES_TAKEN, COUNTER_LOST_RING_FULL,
                                            COUNTER_LOST_NO_STATE, COUNTER_LOST_THINNED,
-                                           COUNTER_EVENTS_DROPPED};
+                                           COUNTER_REQUESTS_LOST, COUNTER_EVENTS_DROPPED};
     int fd = bpf_map__fd(kernel->bpf->maps.counters);
 
     for (size_t i = 0; i < ARRAY_SIZE(kept_in_kernel); i++)

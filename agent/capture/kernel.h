@@ -42,7 +42,12 @@ int kernel_ring_fd(const struct kernel *kernel);
 int kernel_drain(struct kernel *kernel);
 
 int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct interpreter *php);
-void kernel_answer(struct kernel *kernel, const struct image_key *image, bool is_php);
+
+/* The kernel asks about the image again at its next sight of it. */
+void kernel_forget_question(struct kernel *kernel, const struct image_key *image);
+
+/* It asks again only after a while, and a longer one each time. */
+void kernel_deny(struct kernel *kernel, const struct image_key *image);
 
 int kernel_add_to_scope(struct kernel *kernel, int pidfd);
 bool kernel_is_in_scope(const struct kernel *kernel, int pidfd);

@@ -49,20 +49,55 @@ struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags) {
     return (struct weight){.cpu_ns = time_ns, .wall_ns = time_ns, .n_ticks = 1};
 }
 
+void ledger_cap_record(struct ledger *ledger, struct record_place place) {
+    struct request_record *record;
+
+    if (place.window != ledger->n_windows)
+        return;
+    record = &ledger->window->requests[place.index];
+    ledger->kept_bytes -= record->n_spans * sizeof(struct span);
+    free(TAKE_PTR(record->spans));
+    record->n_spans = 0;
+    record->flags = (record->flags & ~REQUEST_COARSENED) | REQUEST_CAPPED;
+    ledger->n_kept--;
+    ledger->counters[COUNTER_REQUESTS_CAPPED]++;
+}
+
+static void refresh_labels(struct window *window) {
+    size_t n_samples;
+    const struct sample *samples = profile_samples(window->profile, &n_samples);
+
+    for (size_t i = 0; i < n_samples; i++)
+        if (samples[i].request)
+            profile_relabel_sample(window->profile, i, window->requests[samples[i].request - 1].labels);
+}
+
+static void close_window(struct ledger *ledger, uint64_t now_ns) {
+    struct window *window = ledger->window;
+    int host_labels = labeller_host_labels(ledger->options.labeller, window->profile);
+
+    if (TAKE_VALUE(ledger->has_stale_labels, false))
+        refresh_labels(window);
+    ledger->counters[COUNTER_REQUESTS_KEPT] += TAKE_VALUE(ledger->n_kept, 0);
+    window->host_labels = (uint32_t)MAX(host_labels, 0);
+    profile_set_times(window->profile, (struct profile_times){
+                                           .start_unix_ns = ledger->opened_ns + ledger->unix_offset_ns,
+                                           .duration_ns = now_ns - ledger->opened_ns,
+                                           .period_ns = ledger_period_ns(ledger),
+                                       });
+}
+
 struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t now_ns) {
     struct window *closed = ledger->window;
 
     if (closed)
-        profile_set_times(closed->profile, (struct profile_times){
-                                               .start_unix_ns = ledger->opened_ns + ledger->unix_offset_ns,
-                                               .duration_ns = now_ns - ledger->opened_ns,
-                                               .period_ns = ledger_period_ns(ledger),
-                                           });
+        close_window(ledger, now_ns);
 
     names_change_profile(&ledger->names);
     memset(ledger->known_waits, 0, sizeof(ledger->known_waits));
     memo_done(&ledger->other_leaf);
     ledger->window = next;
+    ledger->n_windows++;
     ledger->opened_ns = now_ns;
     ledger->unix_offset_ns = unix_ns() - monotonic_ns();
     ledger->carried_bytes = profile_memory_bytes(next->profile);

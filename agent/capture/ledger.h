@@ -32,9 +32,12 @@ struct ledger {
     uint64_t unix_offset_ns;    /* from the monotonic clock */
     size_t carried_bytes;       /* what requests in flight brought along from the last window */
     size_t kept_bytes;          /* finished timelines in this window */
+    size_t n_kept;              /* of those: until it closes, one can still be taken back */
     size_t in_flight_bytes;     /* timelines of ordinary requests in flight */
     unsigned n_debug_in_flight; /* also those that are back at the usual rate */
+    uint64_t n_windows;         /* with the open one */
     bool has_debug_result;
+    bool has_stale_labels; /* some samples' labels are no longer those of their request */
 
     /* Requests wait at the same few places over and over. These are stacks of the open window. */
     struct known_wait {
@@ -54,6 +57,9 @@ struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags);
 
 /* A window to be opened next. */
 int ledger_new_window(struct window **ret);
+
+/* Takes back the timeline of a finished request, unless its window has gone. */
+void ledger_cap_record(struct ledger *ledger, struct record_place place);
 
 /* Takes `next`, and returns the window that was open. */
 struct window *ledger_turn(struct ledger *ledger, struct window *next, uint64_t now_ns);

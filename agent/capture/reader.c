@@ -15,6 +15,8 @@
 static struct {
     const struct kernel_settings *shared_settings;
     const struct memory *memory;
+    const struct task_facts *task;
+    struct head *head;
     struct sink sink;
 } current;
 
@@ -50,6 +52,10 @@ static long publish_function(const struct function_event *event, size_t size) {
                                                : current.sink.take(current.sink.context, &event->event, size);
 }
 
+#define publish(event, size, priority) current.sink.take(current.sink.context, (const void *)(event), size)
+#define count(counter) ((void)0) /* no event is lost on its way from here */
+#define head_of(context) current.head
+#define read_task_facts(ret, with_arguments) (*(ret) = *current.task)
 #define settings (*current.shared_settings)
 #define repeat(n, step, context)                                                    \
     do {                                                                            \
@@ -61,8 +67,7 @@ static long publish_function(const struct function_event *event, size_t size) {
 #define FORGET(variable) ((void)0)
 #define CACHE_ENTRIES 1024
 
-#include "bpf/zend/engine.h"
-#include "bpf/zend/head.h"
+#include "bpf/zend/request.h"
 #include "bpf/zend/walk.h"
 
 #undef settings
@@ -117,39 +122,24 @@ void reader_find_server(struct reader *reader, const struct memory *memory, stru
     engine_find_server(process);
 }
 
+uint64_t reader_observe(struct reader *reader, const struct memory *memory, const struct task_facts *task,
+                        const struct sighting *sighting, struct process_state *process, struct sink sink) {
+    enter(reader, memory, sink);
+    current.task = task;
+    current.head = &reader->head;
+    return request_observe(process, sighting);
+}
+
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
                     uint64_t now_ns, struct process_state *process, struct sink sink) {
-    struct event stamp = {.pid = process->pid, .time_ns = now_ns, .request_ns = now_ns};
-    struct head *head = &reader->head;
-    struct glance glance = {0};
-    enum phase phase;
-    int r;
+    const struct sighting sighting = {now_ns, .context = CONTEXT_SWITCH, .is_blocking = true};
+    uint64_t leaf = reader_observe(reader, memory, task, &sighting, process, sink);
+    struct event stamp = event_of(EVENT_WAIT_BEGIN, process, now_ns);
 
-    enter(reader, memory, sink);
-    head->environment_start = task->environment_start;
-    head->environment_end = task->environment_end;
-    if (engine_glance(&process->php, &glance) < 0)
+    if (!process->request.is_announced || !reader->settings->walk_waits)
         return 0;
-    phase = engine_phase(&process->php, &glance);
-    if (phase == PHASE_IDLE || !engine_find_server(process) || !engine_verify(process) ||
-        head_read(head, process) < 0)
-        return 0;
-
-    stamp.type = EVENT_REQUEST_BEGIN;
-    stamp.flags = EVENT_APPROXIMATE;
-    r = sink.take(sink.context, &head->out.event,
-                  head_finish(head, process, &stamp, &glance, task->uid, task->title_address));
-    if (r < 0)
-        return r;
-    process->request = head_request_state(head, phase);
-    process->is_title_sent = true;
-    if (!reader->settings->walk_waits)
-        return 0;
-
-    stamp.type = EVENT_WAIT_BEGIN;
-    stamp.flags = 0;
     process->waiting_since_ns = now_ns;
-    return reader_walk(reader, memory, process, &stamp, engine_leaf(&process->php), sink);
+    return reader_walk(reader, memory, process, &stamp, leaf, sink);
 }
 
 /* A string that outlives the request changes only when opcache restarts. */

@@ -20,14 +20,6 @@ struct memory {
 
 struct memory memory_of_process(pid_t pid);
 
-/* What the kernel programs would take from the task. */
-struct task_facts {
-    uint64_t title_address;
-    uint64_t environment_start;
-    uint64_t environment_end;
-    uid_t uid;
-};
-
 struct reader;
 
 /* `settings` is borrowed. Only one thread may use readers. */
@@ -42,8 +34,13 @@ int reader_walk(struct reader *reader, const struct memory *memory, struct proce
 /* Sets process->server, if PHP has got that far. The read also maps the page for the kernel programs. */
 void reader_find_server(struct reader *reader, const struct memory *memory, struct process_state *process);
 
-/* If the process is inside a request, sends that request's beginning and, with settings->walk_waits, a wait
- * that starts at `now_ns`. Updates `process` to match. */
+/* Looks at the process's request as a kernel program would, and sends what has changed. Returns the leaf
+ * frame. */
+uint64_t reader_observe(struct reader *reader, const struct memory *memory, const struct task_facts *task,
+                        const struct sighting *sighting, struct process_state *process, struct sink sink);
+
+/* For a process that is asleep: if it is inside a request, sends that request's beginning and, with
+ * settings->walk_waits, a wait that starts at `now_ns`. Updates `process` to match. */
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
                     uint64_t now_ns, struct process_state *process, struct sink sink);
 

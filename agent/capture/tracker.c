@@ -7,6 +7,7 @@
 #include "capture/worker.h"
 
 #define MAX_WORKERS 16384
+#define END_WAS_LOST (REQUEST_APPROXIMATE | REQUEST_INCOMPLETE)
 
 struct tracker {
     struct tracker_hooks hooks;
@@ -15,6 +16,7 @@ struct tracker {
     uint64_t n_seen_unsupported;
     bool has_warned_of_approximation;
     bool has_warned_of_mismatch;
+    bool has_warned_of_doubt;
     struct ledger ledger;
 };
 
@@ -62,7 +64,7 @@ static void remove_worker(struct tracker *tracker, uint32_t pid) {
     if (!worker)
         return;
     worker_settle(worker, &tracker->ledger);
-    abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+    abandon_request(tracker, worker, worker->last_seen_ns, END_WAS_LOST);
     set_muted(tracker, worker, false);
     worker_free(worker);
 }
@@ -94,6 +96,8 @@ bool event_is_valid(const struct event *event, size_t size) {
         [EVENT_EXIT] = EXACTLY(request_end_event),
         [EVENT_FUNCTION] = UP_TO(function_event, text),
         [EVENT_REQUEST_BEGIN] = UP_TO(request_begin_event, text),
+        [EVENT_REQUEST_HEAD] = UP_TO(request_begin_event, text),
+        [EVENT_REQUEST_NOTE] = UP_TO(request_note_event, response_id),
         [EVENT_REQUEST_END] = EXACTLY(request_end_event),
         [EVENT_TICK] = UP_TO(stack_event, frames),
         [EVENT_WAIT_BEGIN] = UP_TO(stack_event, frames),
@@ -129,40 +133,87 @@ static void take_function(struct tracker *tracker, const struct function_event *
 }
 
 static void warn_of_approximation(struct tracker *tracker, const struct worker *worker) {
-    /* Its first request may simply have begun before we did. */
-    if (worker->n_requests > 1 && worker->execution.record.flags & REQUEST_APPROXIMATE &&
-        !TAKE_VALUE(tracker->has_warned_of_approximation, true))
+    /* Its first request may simply have begun before we did, and a full ring delays any. */
+    if (worker->n_requests <= 1 ||
+        (worker->execution.record.flags & (REQUEST_APPROXIMATE | REQUEST_INCOMPLETE)) !=
+            REQUEST_APPROXIMATE ||
+        TAKE_VALUE(tracker->has_warned_of_approximation, true))
+        return;
+    if (worker->has_posix_timers)
+        log_warning(
+            "process %u runs a PHP built with --enable-zend-max-execution-timers, whose time limits we cannot see, so its requests' durations are approximate and the shortest may be missed; only a build without that option makes them exact",
+            worker->pid);
+    else
         log_warning(
             "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; a max_execution_time, however high, makes them exact unless max_input_time is 0",
             worker->pid);
 }
 
+static void warn_of_doubt(struct tracker *tracker, const struct worker *worker) {
+    const char *doubt = labeller_doubt(tracker->ledger.options.labeller, &worker->facts);
+
+    if (doubt && !TAKE_VALUE(tracker->has_warned_of_doubt, true))
+        log_warning("not profiling process %u or any like it, as a filter cannot be decided: %s", worker->pid,
+                    doubt);
+}
+
+static uint32_t admit_debug(struct ledger *ledger, const struct worker *worker, const struct event *event,
+                            const char *value) {
+    switch (admission_debug(&ledger->admission, &ledger->options.debug,
+                            event->flags & EVENT_FORKED ? "" : value, worker->facts.pool,
+                            ledger->n_debug_in_flight, event->time_ns)) {
+    case DEBUG_ADMITTED:
+        ledger->counters[COUNTER_DEBUG_ACCEPTED]++;
+        return REQUEST_DEBUG;
+    case DEBUG_CAPPED:
+        ledger->counters[COUNTER_DEBUG_REFUSED]++;
+        return REQUEST_DEBUG | REQUEST_CAPPED;
+    case DEBUG_REFUSED:
+        ledger->counters[COUNTER_DEBUG_REFUSED]++;
+        return 0;
+    case DEBUG_NOT_ASKED:
+        break;
+    }
+    return 0;
+}
+
 static void take_request_begin(struct tracker *tracker, struct worker *worker,
                                const struct request_begin_event *event, size_t size, uint64_t now_ns) {
     struct ledger *ledger = &tracker->ledger;
+    uint32_t flags = event->event.flags & EVENT_INCOMPLETE ? REQUEST_INCOMPLETE : 0;
     const char *fields[N_FIELDS];
-    enum debug_verdict verdict;
 
-    abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+    abandon_request(tracker, worker, worker->last_seen_ns, END_WAS_LOST);
     if (!event->event.request_ns || fields_split(event, size, fields) < 0)
         return;
 
     worker_learn(worker, ledger, event);
     set_muted(tracker, worker, !worker->is_included);
-    if (!worker->is_included || ledger_overflows(ledger))
+    if (!worker->is_included) {
+        warn_of_doubt(tracker, worker);
         return;
+    }
 
-    verdict = admission_debug(&ledger->admission, &ledger->options.debug, fields[FIELD_DEBUG],
-                              worker->facts.pool, ledger->n_debug_in_flight, event->event.time_ns);
-    if (worker_begin_request(worker, ledger, event, fields, verdict == DEBUG_ADMITTED) < 0)
+    flags |= admit_debug(ledger, worker, &event->event, fields[FIELD_DEBUG]);
+    if (ledger_overflows(ledger) || worker_begin_request(worker, ledger, event, fields, flags) < 0) {
+        ledger->counters[COUNTER_REQUESTS_LOST]++;
         return;
+    }
     warn_of_approximation(tracker, worker);
 
-    ledger->counters[COUNTER_DEBUG_REFUSED] += verdict == DEBUG_REFUSED;
-    ledger->counters[COUNTER_DEBUG_ACCEPTED] += verdict == DEBUG_ADMITTED;
-    if (verdict == DEBUG_ADMITTED &&
+    if (worker->execution.is_debugged &&
         tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, event->event.request_ns) >= 0)
         worker->execution.fast_since_ns = MAX(now_ns, event->event.request_ns);
+}
+
+static void take_request_news(struct tracker *tracker, struct worker *worker, const void *event,
+                              size_t size) {
+    const char *fields[N_FIELDS];
+
+    if (((const struct event *)event)->type == EVENT_REQUEST_NOTE)
+        worker_note_request(worker, &tracker->ledger, event, size);
+    else if (fields_split(event, size, fields) == 0)
+        worker_revise_request(worker, &tracker->ledger, event, fields);
 }
 
 /* Returns the counter that the sample belongs to. */
@@ -176,12 +227,12 @@ static enum counter take_sample(struct tracker *tracker, struct worker *worker,
         return COUNTER_LOST_EXCLUDED;
     if (!worker || (event->type == EVENT_WAIT_BEGIN && !worker_is_serving(worker, event)))
         return COUNTER_LOST_NO_STATE;
-    if (ledger_overflows(ledger))
-        return COUNTER_LOST_NO_MEMORY;
 
-    stack = ledger_stack_of_event(ledger, sample, size);
-    if (stack < 0 || (event->type == EVENT_TICK && worker_tick(worker, ledger, event, (uint32_t)stack) < 0))
+    stack = ledger_overflows(ledger) ? -ENOMEM : ledger_stack_of_event(ledger, sample, size);
+    if (stack < 0 || (event->type == EVENT_TICK && worker_tick(worker, ledger, event, (uint32_t)stack) < 0)) {
+        worker->execution.record.flags |= REQUEST_INCOMPLETE;
         return COUNTER_LOST_NO_MEMORY;
+    }
 
     if (event->type == EVENT_WAIT_BEGIN) {
         execution_wait_begin(&worker->execution, (uint32_t)stack, event->time_ns, event->flags);
@@ -213,7 +264,14 @@ void tracker_take(struct tracker *tracker, const struct event *event, size_t siz
     case EVENT_REQUEST_BEGIN:
         if (worker)
             take_request_begin(tracker, worker, whole, size, now_ns);
+        else
+            tracker->ledger.counters[COUNTER_REQUESTS_LOST]++;
         break;
+    case EVENT_REQUEST_HEAD:
+    case EVENT_REQUEST_NOTE:
+        if (worker && worker_is_serving(worker, event))
+            take_request_news(tracker, worker, whole, size);
+        return;
     case EVENT_TICK:
     case EVENT_WAIT_BEGIN:
         tracker->ledger.counters[take_sample(tracker, worker, whole, size)]++;
@@ -258,7 +316,7 @@ int tracker_resync(struct tracker *tracker,
         if (look_up(tracker->hooks.context, worker->pid, &request_ns) < 0)
             gone[n_gone++] = worker->pid;
         else if (request_ns != worker->execution.seen_ns)
-            abandon_request(tracker, worker, worker->last_seen_ns, REQUEST_APPROXIMATE);
+            abandon_request(tracker, worker, worker->last_seen_ns, END_WAS_LOST);
     }
     while (n_gone > 0)
         remove_worker(tracker, gone[--n_gone]);
@@ -290,6 +348,7 @@ int tracker_take_window(struct tracker *tracker, uint64_t now_ns, bool last, str
         struct execution *execution = &worker->execution;
 
         worker_settle(worker, ledger);
+        worker_finalise_origin(worker, ledger);
         worker->idle_labels = -1;
         if (last || worker->is_muted) {
             abandon_request(tracker, worker, now_ns, REQUEST_CUT_SHORT);
@@ -297,6 +356,7 @@ int tracker_take_window(struct tracker *tracker, uint64_t now_ns, bool last, str
                    (execution_cut(execution, ledger, now_ns) < 0 || execution_move(execution, copier) < 0)) {
             stop_debugging(tracker, worker);
             execution_drop(execution, ledger);
+            ledger->counters[COUNTER_REQUESTS_LOST]++;
         }
     }
     *ret = ledger_turn(ledger, TAKE_PTR(next), now_ns);
@@ -330,11 +390,15 @@ int tracker_list_busy(const struct tracker *tracker, uint64_t now_ns, struct bus
     return 0;
 }
 
+void tracker_add_counters(const struct tracker *tracker, uint64_t counters[static N_COUNTERS]) {
+    for (enum counter counter = 0; counter < N_COUNTERS; counter++)
+        counters[counter] += tracker->ledger.counters[counter];
+}
+
 void tracker_add_stats(const struct tracker *tracker, struct capture_stats *stats) {
     const struct worker *worker;
 
-    for (enum counter counter = 0; counter < N_COUNTERS; counter++)
-        stats->counters[counter] += tracker->ledger.counters[counter];
+    tracker_add_counters(tracker, stats->counters);
     stats->n_seen_supported = tracker->n_seen_supported;
     stats->n_seen_unsupported = tracker->n_seen_unsupported;
 

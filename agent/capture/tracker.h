@@ -46,5 +46,6 @@ int tracker_take_window(struct tracker *tracker, uint64_t now_ns, bool last, str
 
 int tracker_list_busy(const struct tracker *tracker, uint64_t now_ns, struct busy_list *ret);
 
-/* Adds the tracker's part. */
+/* These add the tracker's part. */
+void tracker_add_counters(const struct tracker *tracker, uint64_t counters[static N_COUNTERS]);
 void tracker_add_stats(const struct tracker *tracker, struct capture_stats *stats);

@@ -7,7 +7,35 @@
 
 #define POOL_TITLE_PREFIX "php-fpm: pool "
 
-int worker_new(const struct process_event *event, const struct worker *parent, const struct ledger *ledger,
+/* What PHP itself calls code from -r in its error messages. */
+#define INLINE_CODE_NAME "Command line code"
+
+/* The PHP that was running when a capture began has all been found by then. */
+#define DISCOVERY_NS NS_PER_SEC
+
+void worker_finalise_origin(struct worker *worker, struct ledger *ledger) {
+    struct execution *execution = &worker->execution;
+    uint64_t mark;
+
+    if (!execution->seen_ns || TAKE_VALUE(execution->is_origin_final, true))
+        return;
+    mark = origin_choose_mark(&worker->history, execution->clues);
+    if (mark)
+        execution_set_origin(execution, ledger, (struct origin){worker->pid, mark});
+}
+
+static void inherit_request(struct worker *worker, struct worker *parent, struct ledger *ledger) {
+    worker_finalise_origin(parent, ledger);
+    if (parent->execution.seen_ns) {
+        worker->inherited = parent->execution.origin;
+        worker->inherited_php_time = parent->execution.clues.php_time;
+    } else {
+        worker->inherited = parent->inherited.pid ? parent->inherited : (struct origin){parent->pid};
+        worker->inherited_php_time = parent->inherited_php_time;
+    }
+}
+
+int worker_new(const struct process_event *event, struct worker *parent, struct ledger *ledger,
                struct worker **ret) {
     struct worker *worker = malloc(sizeof(*worker));
     bool is_copy = parent && event->event.flags & EVENT_FORKED;
@@ -21,8 +49,12 @@ int worker_new(const struct process_event *event, const struct worker *parent, c
         .last_seen_ns = event->event.flags & (EVENT_FORKED | EVENT_EXECED) ? event->event.time_ns : 0,
         .idle_labels = -1,
         .is_supported = event->is_supported,
+        .has_posix_timers = event->has_posix_timers,
         .is_starting = event->event.flags & EVENT_EXECED,
     };
+
+    if (parent && event->is_request_copy)
+        inherit_request(worker, parent, ledger);
 
     /* A short run may be over by now; it ran where its parent does. */
     if (is_copy)
@@ -54,9 +86,11 @@ void worker_learn(struct worker *worker, const struct ledger *ledger,
     const char *pool = memchr(event->title, '\0', sizeof(event->title))
                            ? skip_prefix(event->title, POOL_TITLE_PREFIX)
                            : NULL;
+    bool lacks_pool = event->server == SERVER_FPM && !pool && !worker->facts.pool[0];
 
-    if (!pool && event->uid == worker->facts.uid)
+    if (!pool && event->uid == worker->facts.uid && lacks_pool == worker->facts.lacks_pool)
         return;
+    worker->facts.lacks_pool = lacks_pool;
     if (pool)
         text_escape(worker->facts.pool, sizeof(worker->facts.pool), pool, strlen(pool));
     worker->facts.uid = event->uid;
@@ -99,52 +133,115 @@ int worker_settle(struct worker *worker, struct ledger *ledger) {
     return r;
 }
 
+static struct request_facts facts_of(const struct ledger *ledger, const struct request_begin_event *event,
+                                     const char *const fields[static N_FIELDS],
+                                     char id[static MAX_ID_BYTES]) {
+    return (struct request_facts){
+        .id = fields_request_id(ledger->options.id_sources, fields, id),
+        .method = fields[FIELD_METHOD],
+        .vhost = fields[FIELD_HOST][0] ? fields[FIELD_HOST] : fields[FIELD_SERVER_NAME],
+        .uri = fields[FIELD_URI],
+        .script = event->has_inline_code ? INLINE_CODE_NAME : fields[FIELD_SCRIPT],
+        .is_uri_cut = strlen(fields[FIELD_URI]) == MAX_URI_BYTES - 1,
+        .is_script_cut = strlen(fields[FIELD_SCRIPT]) == MAX_SCRIPT_BYTES - 1,
+    };
+}
+
+/* Had it begun before the capture did? If PHP does not know, any that we find at once may have. */
+static bool is_resumed(const struct worker *worker, const struct ledger *ledger,
+                       const struct request_begin_event *event, uint64_t start_ns) {
+    if (event->php_time)
+        return start_ns < ledger->began_ns;
+    return !worker->last_seen_ns && event->event.time_ns < ledger->began_ns + DISCOVERY_NS;
+}
+
+/* The parent may have moved on to a request that we had not noticed when it forked. */
+static struct origin origin_of_fork(const struct worker *worker, const struct request_begin_event *event) {
+    struct origin origin = worker->inherited;
+
+    if (!origin.mark || (worker->inherited_php_time && worker->inherited_php_time != event->php_time))
+        origin.mark = event->php_time ?: event->event.request_ns;
+    return origin;
+}
+
 int worker_begin_request(struct worker *worker, struct ledger *ledger,
                          const struct request_begin_event *event, const char *const fields[static N_FIELDS],
-                         bool is_debug) {
+                         uint32_t flags) {
     bool is_cli = event->server == SERVER_CLI, is_whole_run = is_cli && worker->is_starting;
-    char trace_id[TRACE_ID_BYTES + 1];
+    bool is_fork = event->event.flags & EVENT_FORKED && worker->inherited.pid;
+    char id[MAX_ID_BYTES];
     struct execution_start start = {
         .pid = worker->pid,
-        .flags = (is_cli ? REQUEST_CLI : 0) | (is_debug ? REQUEST_DEBUG : 0),
+        .flags = flags | (is_cli ? REQUEST_CLI : 0) | (is_fork ? REQUEST_FORKED : 0),
         .seen_ns = event->event.request_ns,
         .start_ns = is_whole_run ? MIN(worker->run_ns, event->event.time_ns) : event->event.time_ns,
-        .run_ns = is_cli ? worker->run_ns : 0,
+        .origin = {worker->pid, event->event.request_ns},
         .process = &worker->facts,
-        .request =
-            {
-                .id = fields_request_id(fields, trace_id),
-                .method = fields[FIELD_METHOD],
-                .vhost = fields[FIELD_HOST][0] ? fields[FIELD_HOST] : fields[FIELD_SERVER_NAME],
-                .uri = fields[FIELD_URI],
-                .script = fields[FIELD_SCRIPT],
-            },
+        .request = facts_of(ledger, event, fields, id),
     };
+    struct origin_clues clues = {event->php_time, start.request.id ? origin_head_digest(fields) : 0};
+    bool is_origin_final;
     int r = is_whole_run ? 0 : worker_settle(worker, ledger);
 
     if (!is_whole_run && event->event.flags & EVENT_APPROXIMATE) {
-        start.flags |= REQUEST_APPROXIMATE;
         start.start_ns = php_start_ns(ledger, event->php_time, worker->last_seen_ns, event->event.time_ns);
+        start.flags |=
+            REQUEST_APPROXIMATE | (is_resumed(worker, ledger, event, start.start_ns) ? REQUEST_RESUMED : 0);
     }
+    is_origin_final = is_fork || clues.php_time || start.flags & REQUEST_RESUMED;
+    if (is_fork)
+        start.origin = origin_of_fork(worker, event);
+    else if (is_origin_final)
+        start.origin.mark = origin_choose_mark(&worker->history, clues) ?: start.origin.mark;
     worker->is_starting = false;
+    worker->inherited = (struct origin){0};
     worker->n_requests++;
 
     if (r >= 0)
         r = execution_begin(&worker->execution, ledger, &start);
-    return r < 0 ? r : worker_settle(worker, ledger);
+    if (r < 0)
+        return r;
+    worker->execution.clues = clues;
+    worker->execution.is_origin_final = is_origin_final;
+    worker_settle(worker, ledger);
+    return 0;
+}
+
+int worker_revise_request(struct worker *worker, struct ledger *ledger,
+                          const struct request_begin_event *event,
+                          const char *const fields[static N_FIELDS]) {
+    char id[MAX_ID_BYTES];
+
+    return execution_describe(&worker->execution, ledger, &worker->facts,
+                              facts_of(ledger, event, fields, id));
+}
+
+int worker_note_request(struct worker *worker, struct ledger *ledger, const struct request_note_event *event,
+                        size_t size) {
+    char id[MAX_ID_BYTES];
+
+    worker->execution.clues.php_time = event->php_time;
+    return fields_response_id(event, size, id) ? execution_set_id(&worker->execution, ledger, id) : 0;
 }
 
 int worker_end_request(struct worker *worker, struct ledger *ledger, const struct request_end_event *event) {
     struct execution *execution = &worker->execution;
+    uint32_t flags = event->event.flags & EVENT_INCOMPLETE ? REQUEST_INCOMPLETE : 0;
 
     /* If it was found already replaced, it ended no later than the next began. */
     uint64_t end_ns = php_start_ns(ledger, event->next_php_time, worker->last_seen_ns, event->event.time_ns);
 
     worker->last_seen_ns = end_ns;
     execution->wait.since_ns = 0;
-    execution->record.status = event->status <= 999 ? event->status : 0;
+    execution->counted_cpu_ns = MIN(event->cpu_ns, INT64_MAX);
     execution->record.peak_memory_bytes = MIN(event->peak_memory_bytes, INT64_MAX);
-    return execution_end(execution, ledger, end_ns, event->event.flags & EVENT_KILLED ? REQUEST_KILLED : 0);
+
+    /* A fork answers nobody, and often kills itself so as not to. */
+    if (!(execution->record.flags & REQUEST_FORKED)) {
+        execution->record.status = event->status <= 999 ? event->status : 0;
+        flags |= event->event.flags & EVENT_KILLED ? REQUEST_KILLED : 0;
+    }
+    return execution_end(execution, ledger, end_ns, flags);
 }
 
 int worker_tick(struct worker *worker, struct ledger *ledger, const struct event *event, uint32_t stack) {

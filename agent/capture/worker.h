@@ -14,6 +14,7 @@ struct worker {
     struct process_facts facts;
     int idle_labels; /* for time outside requests; negative until this window needs them */
     bool is_supported;
+    bool has_posix_timers;
     bool is_included;
     bool is_muted;
 
@@ -22,11 +23,16 @@ struct worker {
     uint32_t n_early_ticks;
     uint32_t early_stack; /* all have the same: [engine] */
 
+    /* Of the request that it was forked in, if it was. The mark is 0 if we had not seen that one yet. */
+    struct origin inherited;
+    uint64_t inherited_php_time;
+
+    struct origin_history history;
     struct execution execution;
 };
 
 /* `parent` may be NULL. */
-int worker_new(const struct process_event *event, const struct worker *parent, const struct ledger *ledger,
+int worker_new(const struct process_event *event, struct worker *parent, struct ledger *ledger,
                struct worker **ret);
 void worker_free(void *worker);
 
@@ -42,9 +48,20 @@ void worker_refilter(struct worker *worker, const struct ledger *ledger);
 void worker_learn(struct worker *worker, const struct ledger *ledger,
                   const struct request_begin_event *event);
 
+/* `flags` are the first of its record's. */
 int worker_begin_request(struct worker *worker, struct ledger *ledger,
                          const struct request_begin_event *event, const char *const fields[static N_FIELDS],
-                         bool is_debug);
+                         uint32_t flags);
+
+/* These take what was learnt of the request later. */
+int worker_revise_request(struct worker *worker, struct ledger *ledger,
+                          const struct request_begin_event *event, const char *const fields[static N_FIELDS]);
+int worker_note_request(struct worker *worker, struct ledger *ledger, const struct request_note_event *event,
+                        size_t size);
+
+/* Before anything outside it goes by the request's origin: a fork, or a window that it outlasts. */
+void worker_finalise_origin(struct worker *worker, struct ledger *ledger);
+
 int worker_end_request(struct worker *worker, struct ledger *ledger, const struct request_end_event *event);
 
 int worker_tick(struct worker *worker, struct ledger *ledger, const struct event *event, uint32_t stack);

@@ -38,7 +38,7 @@ static const struct usage usage = {
     .n_flags = ARRAY_SIZE(flags),
 };
 
-static const struct server {
+static const struct sapi_support {
     const char *sapi;
     const char *name;
     const char *works;
@@ -58,13 +58,22 @@ struct report {
     char conclusion[256];
 };
 
-static struct server server_of(const struct php_group *group) {
+static struct sapi_support server_of(const struct php_group *group) {
     for (size_t i = 0; i < ARRAY_SIZE(servers); i++)
         if (streq(group->sapi, servers[i].sapi))
             return servers[i];
     if (!group->sapi[0])
-        return (struct server){"", "", "stacks; the rest depends on its server, which is not known yet"};
-    return (struct server){group->sapi, group->sapi, "stacks; this server's request IDs cannot be read"};
+        return (struct sapi_support){"", "",
+                                     "stacks; the rest depends on its server, which is not known yet"};
+    return (struct sapi_support){
+        group->sapi, group->sapi,
+        "stacks; requests have their IDs and URLs once the script uses $_SERVER, and no debug header"};
+}
+
+static const char *caveat_of(const struct php_group *group) {
+    if (group->binary.has_posix_timers && !streq(group->sapi, "cli"))
+        return "built with --enable-zend-max-execution-timers, so request durations are approximate";
+    return NULL;
 }
 
 static const char *status_of(const struct finding *finding) {
@@ -112,6 +121,12 @@ static void conclude(struct report *report) {
     if (!host_is_fit(report))
         snprintf(report->conclusion, sizeof(report->conclusion),
                  "Nothing can be profiled until the failures above are fixed.");
+    else if (survey->n_groups == 0 && survey->n_forbidden > 0)
+        snprintf(
+            report->conclusion, sizeof(report->conclusion),
+            "No PHP was found, but %zu process%s could not be examined.\nA security module, such as AppArmor "
+            "or SELinux, may be hiding them: run this unconfined.",
+            survey->n_forbidden, survey->n_forbidden == 1 ? "" : "es");
     else if (survey->n_groups == 0)
         snprintf(report->conclusion, sizeof(report->conclusion),
                  "No PHP is running: no executable or library of the %zu process%s examined defines "
@@ -131,7 +146,7 @@ static void print_detail(const char *heading, const char *text) {
 
 static void print_group(const struct php_group *group) {
     const struct php_binary *binary = &group->binary;
-    const struct server server = server_of(group);
+    const struct sapi_support server = server_of(group);
 
     printf("  %-5s PHP %s%s%s  %s", binary->verdict == PHP_SUPPORTED ? "ok" : "fail",
            binary->version[0] ? binary->version : "of unknown version", server.name[0] ? ", " : "",
@@ -144,6 +159,8 @@ static void print_group(const struct php_group *group) {
 
     if (binary->verdict == PHP_SUPPORTED) {
         print_detail("works", server.works);
+        if (caveat_of(group))
+            print_detail("note", caveat_of(group));
     } else {
         print_detail("why", binary->reason);
         print_detail("fix", binary->fix);
@@ -184,15 +201,16 @@ static json_t *group_json(const struct php_group *group) {
 
     for (size_t i = 0; i < MIN(group->n_processes, SURVEY_MAX_PIDS); i++)
         json_array_append_new(pids, json_integer(group->pids[i]));
-    return json_pack("{s:s, s:s?, s:s?, s:b, s:s?, s:s?, s:s?, s:I, s:o}",  //
-                     "path", group->path,                                   //
-                     "version", or_null(binary->version),                   //
-                     "sapi", or_null(group->sapi),                          //
-                     "supported", is_supported,                             //
-                     "works", is_supported ? server_of(group).works : NULL, //
-                     "reason", or_null(binary->reason),                     //
-                     "fix", binary->fix,                                    //
-                     "processes", (json_int_t)group->n_processes,           //
+    return json_pack("{s:s, s:s?, s:s?, s:b, s:s?, s:s?, s:s?, s:s?, s:I, s:o}", //
+                     "path", group->path,                                        //
+                     "version", or_null(binary->version),                        //
+                     "sapi", or_null(group->sapi),                               //
+                     "supported", is_supported,                                  //
+                     "works", is_supported ? server_of(group).works : NULL,      //
+                     "note", caveat_of(group),                                   //
+                     "reason", or_null(binary->reason),                          //
+                     "fix", binary->fix,                                         //
+                     "processes", (json_int_t)group->n_processes,                //
                      "pids", pids);
 }
 

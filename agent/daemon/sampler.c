@@ -7,6 +7,8 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "capture/losses.h"
+#include "daemon/loss_log.h"
 #include "profile/merge.h"
 
 #define OUTBOX_MAX_WINDOWS 64
@@ -27,6 +29,8 @@ struct sampler {
     int failure;
     struct watch *watches;
     struct sampler_stats stats;
+    struct loss_log loss_log;
+    struct window unsent; /* only its losses: those of the windows that the outbox had no room for */
 
     struct window *outbox[OUTBOX_MAX_WINDOWS]; /* a ring */
     size_t outbox_first;
@@ -52,13 +56,25 @@ static int add_to_watch(struct watch *watch, const struct window *window) {
     return r >= 0 && profile_memory_bytes(watch->profile) > WATCH_MAX_BYTES ? -EFBIG : r;
 }
 
+static void drop(struct sampler *sampler, struct window *window) {
+    struct loss loss = window_as_loss(window, LOSS_BEHIND);
+
+    sampler->stats.n_windows_lost++;
+    loss_log_add(&sampler->loss_log, &loss);
+    window_add_loss(&sampler->unsent, loss);
+    for (size_t i = 0; i < window->n_losses; i++)
+        window_add_loss(&sampler->unsent, window->losses[i]);
+    window_free(window);
+}
+
 static void post(struct sampler *sampler, struct window *window) {
     sampler->stats.n_windows++;
     if (sampler->outbox_size == OUTBOX_MAX_WINDOWS || sampler->outbox_bytes > OUTBOX_MAX_BYTES) {
-        sampler->stats.n_windows_lost++;
-        window_free(window);
+        drop(sampler, window);
         return;
     }
+    while (sampler->unsent.n_losses > 0)
+        window_add_loss(window, sampler->unsent.losses[--sampler->unsent.n_losses]);
     sampler->outbox[(sampler->outbox_first + sampler->outbox_size++) % OUTBOX_MAX_WINDOWS] = window;
     sampler->outbox_bytes += window_bytes(window);
     (void)eventfd_write(sampler->outbox_fd, 1);
@@ -85,8 +101,11 @@ static int close_window(struct sampler *sampler, bool last) {
         return r;
 
     profile_samples(window->profile, &n_samples);
-    if (n_samples > 0 || window->n_requests > 0)
+    for (size_t i = 0; i < window->n_losses; i++)
+        loss_log_add(&sampler->loss_log, &window->losses[i]);
+    if (n_samples > 0 || window->n_requests > 0 || window->n_losses > 0 || sampler->unsent.n_losses > 0)
         post(sampler, TAKE_PTR(window));
+    loss_log_flush(&sampler->loss_log, last);
     return 0;
 }
 

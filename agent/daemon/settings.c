@@ -48,6 +48,23 @@ static int parse_max_concurrent(const char *value, void *field, struct error *er
     return r;
 }
 
+/* Stores `value` if the capture would take these options, which hold it. */
+static int set_field_option(struct field_options options, const char *value, void *field,
+                            struct error *error) {
+    struct kernel_settings unused;
+    int r = fields_configure(&unused, &options, error);
+
+    return r < 0 ? r : config_string(value, field, error);
+}
+
+static int key_id_sources(const char *value, void *field, struct error *error) {
+    return set_field_option((struct field_options){.id_sources = value}, value, field, error);
+}
+
+static int key_response_id(const char *value, void *field, struct error *error) {
+    return set_field_option((struct field_options){.response_id_header = value}, value, field, error);
+}
+
 static int flag_header(const char *value, void *field, struct error *error) {
     for (const char *c = value; *c; c++)
         if (!isalnum((unsigned char)*c) && *c != '-' && *c != '_')
@@ -71,17 +88,17 @@ static const struct flag flags[] = {
     FLAG_RATE(FIELD(capture.rate_hz)),
     FLAG_CONFIG(FIELD(config_path)),
     {0, "check-config", NULL, "Check the settings and exit", flag_switch, FIELD(check_only)},
-    {0, "collector", "URL", "Send to this collector", flag_collector, FIELD(destinations)},
+    {0, "collector", "URL", "Send to this collector", flag_collector, FIELD(destinations), FLAG_ONCE},
     {0, "listen", "ADDRESS:PORT", "Serve pprof, /metrics and /healthz here", flag_listen_address,
-     FIELD(listener.address)},
+     FIELD(listener.address), FLAG_ONCE},
     {0, "flush-interval", "SECONDS", "Send this often (default: 10)", flag_flush_interval,
      FIELD(flush_interval_ns)},
     {0, "state-dir", "DIR", "Keep what is not yet delivered here, not in memory", config_string,
-     FIELD(state_dir)},
+     FIELD(state_dir), FLAG_ONCE},
     {0, "label", "KEY=VALUE", "Add a label to every sample; may be repeated", flag_label,
-     FIELD(capture.labeller)},
+     FIELD(capture.labeller), FLAG_ADDS},
     {0, "debug-header", "NAME", "Profile requests that carry this header at 1 kHz", flag_header,
-     FIELD(capture.debug.header)},
+     FIELD(capture.debug.header), FLAG_ONCE},
     {0, "slow-threshold", "MS", "Keep the timeline of slower requests (default: 1000; 0: none)",
      flag_milliseconds, FIELD(capture.slow_threshold_ns)},
     FLAG_UNSAFE_KERNEL(FIELD(capture.allow_unsafe_kernel)),
@@ -111,6 +128,8 @@ static const struct config_key agent_keys[] = {
 };
 
 static const struct config_key request_keys[] = {
+    {"id_headers", key_id_sources, FIELD(capture.id_sources)},
+    {"response_id_header", key_response_id, FIELD(capture.response_id_header)},
     {"keep_timelines", config_bool, FIELD(capture.keep_timelines)},
     {"slow_threshold", config_duration, FIELD(capture.slow_threshold_ns)},
     {"keep_slow_cli", config_bool, FIELD(capture.keep_slow_cli)},

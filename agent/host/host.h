@@ -11,12 +11,15 @@
 struct host {
     struct utsname uname;
     char version_signature[128]; /* Ubuntu's /proc/version_signature, else "" */
+    char apparmor_profile[64];   /* the one that is enforced on us, else "" */
     bool has_btf;
-    bool lacks_bpf_loop; /* false if we may not ask */
-    bool is_locked_down; /* in confidentiality mode; integrity mode allows all that we do */
-    bool has_own_proc;   /* /proc shows our PID namespace */
+    bool lacks_switch_state; /* sched_switch's fourth argument; false if we cannot tell */
+    bool lacks_bpf_loop;     /* false if we may not ask */
+    bool is_locked_down;     /* in confidentiality mode; integrity mode allows all that we do */
+    bool has_own_proc;       /* /proc shows our PID namespace */
     bool in_user_namespace;
     bool in_pid_namespace;
+    bool in_cgroup_namespace;
     bool has_seccomp_filter;
     uint64_t capabilities; /* effective: a bit for each CAP_* */
     int perf_event_paranoid;
@@ -34,3 +37,6 @@ bool host_has_capability(const struct host *host, unsigned capability);
 
 /* The upstream release that the kernel was built from, which Debian and Ubuntu keep out of `uname -r`. */
 struct kernel_version host_kernel_version(const struct host *host);
+
+/* True before 5.18, when only a vendor's backports can give it what we need. */
+bool host_kernel_needs_backports(const struct host *host);

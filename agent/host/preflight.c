@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 #define FIX_CAPABILITIES                                                                             \
@@ -48,6 +49,14 @@ static struct finding judge_kernel(const struct host *host, bool allow_unsafe_ke
                        "upgrade to 6.1.36, 6.3.10, 6.4 or later; if your vendor has backported the fix to "
                        "copy_from_user_nofault(), pass --allow-unsafe-kernel",
                        "%s can freeze the whole host when BPF reads a process's memory", name);
+    if (host_kernel_needs_backports(host))
+        return finding(
+            0,
+            "use Linux 6.1.36 or later, or ask your vendor whether this one has the upstream commit "
+            "\"mm: Fix copy_from_user_nofault()\"",
+            "%s (%s) works only with backports from later kernels, and we cannot tell whether they "
+            "include a freeze of the whole host without its fix",
+            name, host->uname.release);
     return finding(0, NULL, "%s on x86-64 (%s)", name, host->uname.release);
 }
 
@@ -92,6 +101,10 @@ static struct finding judge_bpf(const struct host *host) {
     if (host->lacks_bpf_loop)
         return finding(-EOPNOTSUPP, "upgrade to Linux 6.1.36 or later",
                        "this kernel's BPF has no bpf_loop(), which came with Linux 5.17");
+    if (host->lacks_switch_state)
+        return finding(
+            -EOPNOTSUPP, "upgrade to Linux 6.1.36 or later",
+            "this kernel's scheduler does not tell why a task leaves the CPU, which came with Linux 5.18");
     return finding(0, NULL, "no lockdown or missing feature found");
 }
 
@@ -109,6 +122,14 @@ static struct finding judge_proc(const struct host *host) {
     if (host->in_pid_namespace)
         return finding(0, "to see the whole host, share its PID namespace (in Docker: --pid=host)",
                        "in a PID namespace: only the PHP inside it can be seen");
+    if (host->apparmor_profile[0])
+        return finding(0, "run it unconfined (in Docker: --security-opt apparmor=unconfined)",
+                       "the AppArmor profile '%s' may hide every process that runs under another",
+                       host->apparmor_profile);
+    if (host->in_cgroup_namespace)
+        return finding(
+            0, "share the host's cgroup namespace (in Docker: --cgroupns=host)",
+            "in a cgroup namespace: labels may be missing, and a cgroup: filter leaves out every process outside it");
     return finding(0, NULL, "every process of the host can be seen");
 }
 
@@ -138,6 +159,10 @@ int preflight_check(bool allow_unsafe_kernel, struct error *error) {
     for (size_t i = 0; i < PREFLIGHT_N_FINDINGS; i++)
         if (findings[i].result < 0)
             return error_set(error, findings[i].result, "%s; %s", findings[i].text, findings[i].fix);
+
+    /* The others show in what is found. This one would show only when it is too late. */
+    if (host_kernel_needs_backports(&host))
+        log_warning("%s; %s", findings[0].text, findings[0].fix);
     return 0;
 }
 

@@ -36,11 +36,10 @@ int proc_read_stat(int proc_fd, struct proc_stat *ret) {
         PARENT = 4,
         START_CODE = 26,
         ARG_START = 48,
-        ENV_START = 50,
-        ENV_END = 51
+        ARG_END = 49
     };
     CLEANUP(buffer_done) struct buffer line = {0};
-    uint64_t values[ENV_END + 1] = {0};
+    uint64_t values[ARG_END + 1] = {0};
     char *name_end, *cursor;
     int r = read_text(proc_fd, "stat", &line);
 
@@ -54,8 +53,8 @@ int proc_read_stat(int proc_fd, struct proc_stat *ret) {
     for (size_t i = STATE + 1; i < ARRAY_SIZE(values); i++)
         values[i] = strtoull(cursor, &cursor, 10);
 
-    *ret = (struct proc_stat){name_end[2],       (pid_t)values[PARENT], values[START_CODE],
-                              values[ARG_START], values[ENV_START],     values[ENV_END]};
+    *ret = (struct proc_stat){name_end[2], (pid_t)values[PARENT], values[START_CODE], values[ARG_START],
+                              values[ARG_END]};
     return 0;
 }
 
@@ -73,7 +72,6 @@ int proc_read_status(int proc_fd, struct proc_status *ret) {
         return r;
     *ret = (struct proc_status){
         .uid = (uid_t)number_after(text.data, "\nUid:"),
-        .code_bytes = (number_after(text.data, "\nVmExe:") + number_after(text.data, "\nVmLib:")) * KIB,
         .n_switches = number_after(text.data, "\nvoluntary_ctxt_switches:") +
                       number_after(text.data, "\nnonvoluntary_ctxt_switches:"),
     };

@@ -12,13 +12,11 @@ struct proc_stat {
     pid_t parent;
     uint64_t start_code; /* 0 for a kernel thread */
     uint64_t arg_start;
-    uint64_t env_start;
-    uint64_t env_end;
+    uint64_t arg_end;
 };
 
 struct proc_status {
     uid_t uid;
-    uint64_t code_bytes;
     uint64_t n_switches;
 };
 

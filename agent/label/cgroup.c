@@ -66,9 +66,15 @@ void process_facts_parse_cgroup(struct process_facts *facts, char *text) {
     char *path = pick_path(text);
 
     facts->cgroup[0] = facts->unit[0] = facts->container_id[0] = facts->pod_uid[0] = '\0';
+    facts->is_cgroup_read = true;
+    facts->is_cgroup_whole = true;
     if (!path)
         return;
-    text_escape(facts->cgroup, sizeof(facts->cgroup), path, strlen(path));
+
+    /* From inside a cgroup namespace, the rest of the host is "/../x", with its first parts missing. */
+    if (text_escape(facts->cgroup, sizeof(facts->cgroup), path, strlen(path)) < strlen(path) ||
+        skip_prefix(path, "/../") || streq(path, "/.."))
+        facts->is_cgroup_whole = false;
     for (const char *name; (name = strtok_r(path, "/", &path));) {
         parse_unit(name, facts);
         parse_container(name, facts);

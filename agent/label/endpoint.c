@@ -27,11 +27,12 @@ static const struct vocabulary_limits value_limits = {
     .at_most = {.n_words = 1000, .n_children = 200, .n_root_children = 200},
 };
 
-/* Bytes in the caller's array. What does not fit is dropped. */
+/* Bytes in the caller's array. */
 struct writer {
     char *data;
     size_t size;
     size_t capacity;
+    bool is_cut; /* something did not fit, or was not known */
 };
 
 static void put(struct writer *writer, struct slice text) {
@@ -39,10 +40,19 @@ static void put(struct writer *writer, struct slice text) {
 
     memcpy(writer->data + writer->size, text.data, size);
     writer->size += size;
+    writer->is_cut |= size < text.size;
 }
 
 static void put_string(struct writer *writer, const char *string) {
     put(writer, slice_of(string));
+}
+
+static size_t finish(struct writer *writer) {
+    if (writer->is_cut) {
+        writer->size = MIN(writer->size, writer->capacity - strlen(PLACEHOLDER_CUT));
+        put_string(writer, PLACEHOLDER_CUT);
+    }
+    return writer->size;
 }
 
 void endpoints_init(struct endpoints *endpoints) {
@@ -115,9 +125,10 @@ static struct slice query_value(const char *uri, const char *name) {
     struct slice value = {"", 0};
 
     for (const char *at = uri + strcspn(uri, "?#"); *at == '?' || *at == '&'; at += strcspn(at, "&#")) {
-        const char *rest = skip_prefix(++at, name);
+        const char *rest = at + 1 + strcspn(at + 1, "=&#");
 
-        if (rest && *rest == '=')
+        at++;
+        if (*rest == '=' && url_text_equal((struct slice){at, (size_t)(rest - at)}, slice_of(name)))
             value = (struct slice){rest + 1, strcspn(rest + 1, "&;?#")};
     }
     return value;
@@ -256,7 +267,12 @@ static void put_learnt_parameters(struct endpoints *endpoints, const char *uri, 
     }
 }
 
-size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *script,
+/* Past the cut there may be more of the path, or a parameter that we want. */
+static bool cut_matters(const struct endpoints *endpoints, const char *uri) {
+    return endpoints->n_parameters > 0 || !strchr(uri, '?');
+}
+
+size_t endpoints_name(struct endpoints *endpoints, const char *uri, bool is_cut, const char *script,
                       char out[static ENDPOINT_BYTES]) {
     const struct endpoint_rule *rule = endpoints->rules, *end = rule + endpoints->n_rules;
     struct writer writer = {.data = out, .capacity = ENDPOINT_BYTES};
@@ -269,10 +285,11 @@ size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *
     else
         put_learnt_path(endpoints, path, slice_of(script), &writer);
     put_learnt_parameters(endpoints, uri, &writer);
-    return writer.size;
+    writer.is_cut |= is_cut && cut_matters(endpoints, uri);
+    return finish(&writer);
 }
 
-size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
+size_t endpoints_redact(const struct endpoints *endpoints, const char *uri, bool is_cut,
                         char out[static ENDPOINT_PATH_BYTES]) {
     struct writer writer = {.data = out, .capacity = ENDPOINT_PATH_BYTES};
     size_t path_size;
@@ -287,5 +304,6 @@ size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
         put_parameter_name(&writer, path_size, endpoints->parameters[i]);
         put(&writer, value);
     }
-    return writer.size;
+    writer.is_cut |= is_cut && cut_matters(endpoints, uri);
+    return finish(&writer);
 }

@@ -12,6 +12,7 @@
 #define ENDPOINT_PATH_BYTES 1024
 
 #define PLACEHOLDER_OTHER "{other}"
+#define PLACEHOLDER_CUT "{cut}"
 
 struct endpoints {
     struct endpoint_rule {
@@ -34,8 +35,9 @@ int endpoints_add_rule(struct endpoints *endpoints, const char *text, struct err
 /* Replaces the allow-list of query parameters with the names in `list`, which commas or spaces separate. */
 int endpoints_set_parameters(struct endpoints *endpoints, const char *list, struct error *error);
 
-/* These write bytes with no NUL after them, and return how many. */
-size_t endpoints_name(struct endpoints *endpoints, const char *uri, const char *script,
+/* These write bytes with no NUL after them, and return how many. They end with PLACEHOLDER_CUT if
+ * something that would count is missing. */
+size_t endpoints_name(struct endpoints *endpoints, const char *uri, bool is_cut, const char *script,
                       char out[static ENDPOINT_BYTES]);
-size_t endpoints_redact(const struct endpoints *endpoints, const char *uri,
+size_t endpoints_redact(const struct endpoints *endpoints, const char *uri, bool is_cut,
                         char out[static ENDPOINT_PATH_BYTES]);

@@ -2,6 +2,7 @@
 #include "label/filter.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <pwd.h>
 
 #include "base/parse.h"
@@ -80,6 +81,15 @@ int filter_add(struct filter *filter, bool excludes, const char *list, struct er
     return 0;
 }
 
+/* As with a service's suffix, a slice's may be left out: /kubepods is /kubepods.slice under systemd. */
+static bool cgroup_matches(const char *glob, const char *cgroup) {
+    char as_slice[PATH_MAX];
+
+    snprintf(as_slice, sizeof(as_slice), "%s.slice", glob);
+    return fnmatch(glob, cgroup, FNM_NOESCAPE | FNM_LEADING_DIR) == 0 ||
+           fnmatch(as_slice, cgroup, FNM_NOESCAPE | FNM_LEADING_DIR) == 0;
+}
+
 static bool rule_matches(const struct filter_rule *rule, const struct process_facts *process) {
     switch (rule->field) {
     case FILTER_POOL:
@@ -87,11 +97,34 @@ static bool rule_matches(const struct filter_rule *rule, const struct process_fa
     case FILTER_UNIT:
         return process->unit[0] && fnmatch(rule->glob, process->unit, FNM_NOESCAPE) == 0;
     case FILTER_CGROUP:
-        return fnmatch(rule->glob, process->cgroup, FNM_NOESCAPE | FNM_LEADING_DIR) == 0;
+        return cgroup_matches(rule->glob, process->cgroup);
     case FILTER_USER:
         return rule->uid == process->uid;
     }
     return false;
+}
+
+/* Why a rule that does not match might have, had we known all. */
+static const char *rule_doubt(const struct filter_rule *rule, const struct process_facts *process) {
+    if (rule->field == FILTER_POOL && process->lacks_pool)
+        return "its title does not name its FPM pool";
+    if ((rule->field == FILTER_UNIT || rule->field == FILTER_CGROUP) && !process->is_cgroup_read)
+        return "it was gone before its cgroup could be read";
+    if (rule->field == FILTER_CGROUP && !process->is_cgroup_whole)
+        return "only part of its cgroup's path can be seen; run the agent in the host's cgroup namespace (in Docker: --cgroupns=host)";
+    return NULL;
+}
+
+const char *filter_doubt(const struct filter *filter, const struct process_facts *process) {
+    const char *doubt = NULL;
+
+    for (const struct filter_rule *rule = filter->rules; rule < filter->rules + filter->n_rules; rule++) {
+        if (!rule_matches(rule, process))
+            doubt = doubt ?: rule_doubt(rule, process);
+        else if (rule->excludes)
+            return NULL;
+    }
+    return doubt;
 }
 
 bool filter_includes(const struct filter *filter, const struct process_facts *process) {
@@ -101,7 +134,7 @@ bool filter_includes(const struct filter *filter, const struct process_facts *pr
         const struct filter_rule *rule = &filter->rules[i];
         bool matches = rule_matches(rule, process);
 
-        if (rule->excludes && matches)
+        if (rule->excludes && (matches || rule_doubt(rule, process)))
             return false;
         has_inclusions |= !rule->excludes;
         is_included |= matches;

@@ -31,3 +31,7 @@ int filter_add(struct filter *filter, bool excludes, const char *list, struct er
 
 /* An exclusion always wins. If there are inclusions, one of them must match. */
 bool filter_includes(const struct filter *filter, const struct process_facts *process);
+
+/* Why some filter cannot be decided for this process, or NULL. Such an exclusion applies, and such an
+ * inclusion does not. */
+const char *filter_doubt(const struct filter *filter, const struct process_facts *process);

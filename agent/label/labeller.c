@@ -198,6 +198,10 @@ bool labeller_includes(const struct labeller *labeller, const struct process_fac
     return filter_includes(&labeller->filter, process);
 }
 
+const char *labeller_doubt(const struct labeller *labeller, const struct process_facts *process) {
+    return filter_doubt(&labeller->filter, process);
+}
+
 static void set_add(struct label_set *set, const char *key, struct slice value) {
     int key_id, value_id;
 
@@ -256,7 +260,9 @@ static struct slice vhost_label(struct labeller *labeller, const char *vhost,
 static void add_request_labels(struct labeller *labeller, const struct request_facts *request,
                                struct label_set *set) {
     const char *slash = strrchr(request->script, '/');
-    struct slice entry = bounded(&labeller->entries, slice_of(slash ? slash + 1 : request->script));
+    struct slice entry = request->is_script_cut
+                             ? slice_of(PLACEHOLDER_CUT)
+                             : bounded(&labeller->entries, slice_of(slash ? slash + 1 : request->script));
     char endpoint[ENDPOINT_BYTES], vhost[MAX_VALUE_BYTES];
 
     set_add(set, LABEL_REQUEST_ID, slice_of(request->id));
@@ -264,7 +270,8 @@ static void add_request_labels(struct labeller *labeller, const struct request_f
     set_add(set, LABEL_METHOD, method_label(request->method));
     set_add(set, LABEL_VHOST, vhost_label(labeller, request->vhost, vhost));
     if (request->uri[0]) {
-        size_t size = endpoints_name(&labeller->endpoints, request->uri, request->script, endpoint);
+        size_t size = endpoints_name(&labeller->endpoints, request->uri, request->is_uri_cut, request->script,
+                                     endpoint);
 
         set_add(set, LABEL_ENDPOINT, (struct slice){endpoint, size});
     } else {
@@ -304,9 +311,36 @@ int labeller_labels(struct labeller *labeller, const struct process_facts *proce
     return set.error ?: profile_intern_labels(profile, set.labels, set.size);
 }
 
+static bool varies_by_path(const struct labeller *labeller, const char *key) {
+    for (size_t i = 0; i < labeller->n_own; i++)
+        if (labeller->own[i].is_from_path && streq(labeller->own[i].key, key))
+            return true;
+    return false;
+}
+
+int labeller_host_labels(const struct labeller *labeller, struct profile *profile) {
+    struct label_set set = {.profile = profile};
+
+    set_add(&set, LABEL_HOST, slice_of(labeller->host));
+    for (const struct own_label *label = labeller->own; label < labeller->own + labeller->n_own; label++)
+        if (!varies_by_path(labeller, label->key))
+            set_add(&set, label->key, slice_of(label->value));
+    return set.error ?: profile_intern_labels(profile, set.labels, set.size);
+}
+
+int labeller_replace_id(struct profile *profile, uint32_t labels, const char *id) {
+    struct label_set set = {.profile = profile};
+    const struct label *old = profile_labels(profile, labels, &set.size);
+
+    memcpy(set.labels, old, set.size * sizeof(*old));
+    set_add(&set, LABEL_REQUEST_ID, slice_of(id));
+    return set.error ?: profile_intern_labels(profile, set.labels, set.size);
+}
+
 int labeller_path(const struct labeller *labeller, const struct request_facts *request,
                   struct profile *profile) {
     char path[ENDPOINT_PATH_BYTES];
 
-    return profile_intern_string(profile, path, endpoints_redact(&labeller->endpoints, request->uri, path));
+    return profile_intern_string(
+        profile, path, endpoints_redact(&labeller->endpoints, request->uri, request->is_uri_cut, path));
 }

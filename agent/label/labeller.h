@@ -17,8 +17,11 @@ struct process_facts {
     char unit[128];
     char container_id[65];
     char pod_uid[37];
-    char cgroup[256];
+    char cgroup[512];
     uid_t uid;
+    bool is_cgroup_read;
+    bool is_cgroup_whole; /* from the root, and not cut */
+    bool lacks_pool;      /* an FPM worker whose title names none */
 };
 
 /* What PHP knows of a request. Raw, NUL-terminated bytes from an untrusted source; "" where unknown. */
@@ -28,6 +31,8 @@ struct request_facts {
     const char *vhost;
     const char *uri;    /* path and query string; "" for a CLI run */
     const char *script; /* the entry script's path */
+    bool is_uri_cut;
+    bool is_script_cut;
 };
 
 struct labeller;
@@ -54,6 +59,14 @@ int labeller_parse_fixed_label(const char *key, const char *value, void *target,
 
 /* False if the operator's filters leave this process out. */
 bool labeller_includes(const struct labeller *labeller, const struct process_facts *process);
+
+/* Why a filter that leaves this process out may not have been meant for it, and the fix; else NULL. */
+const char *labeller_doubt(const struct labeller *labeller, const struct process_facts *process);
+
+/* These return a label set of `profile`: what all of this host's samples share; and `labels` with another ID.
+ */
+int labeller_host_labels(const struct labeller *labeller, struct profile *profile);
+int labeller_replace_id(struct profile *profile, uint32_t labels, const char *id);
 
 /* Returns a label set of `profile`. `request` is NULL for time outside any request. */
 int labeller_labels(struct labeller *labeller, const struct process_facts *process,

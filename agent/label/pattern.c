@@ -2,8 +2,10 @@
 #include "label/pattern.h"
 
 #include <errno.h>
+#include <microhttpd.h>
 
 #define REST_SUFFIX "...}"
+#define MAX_ENCODED_BYTES 768 /* more than any rule takes, with every byte as %XX */
 
 bool path_next_segment(struct slice *path, struct slice *ret) {
     const char *start = path->data, *end = path->data + path->size, *stop;
@@ -59,15 +61,29 @@ int pattern_validate(struct slice pattern, struct error *error) {
     return 0;
 }
 
+static struct slice decoded(struct slice text, char out[static MAX_ENCODED_BYTES]) {
+    if (text.size >= MAX_ENCODED_BYTES || !memchr(text.data, '%', text.size))
+        return text;
+    *(char *)mempcpy(out, text.data, text.size) = '\0';
+    return (struct slice){out, MHD_http_unescape(out)};
+}
+
+bool url_text_equal(struct slice a, struct slice b) {
+    char scratch[2][MAX_ENCODED_BYTES];
+
+    return slice_equal(decoded(a, scratch[0]), decoded(b, scratch[1]));
+}
+
 /* Takes what `pattern` matches off the start of `path`. */
-static bool consume(struct slice pattern, struct slice *path, struct slice *first_capture) {
+static bool consume(struct slice pattern, struct slice *path, bool (*equal)(struct slice, struct slice),
+                    struct slice *first_capture) {
     struct slice wanted, segment;
 
     while (path_next_segment(&pattern, &wanted)) {
         if (!path_next_segment(path, &segment))
             return false;
         if (pattern_placeholder(wanted).size == 0) {
-            if (!slice_equal(wanted, segment))
+            if (!equal(wanted, segment))
                 return false;
             continue;
         }
@@ -82,10 +98,10 @@ static bool consume(struct slice pattern, struct slice *path, struct slice *firs
 bool pattern_matches(struct slice pattern, struct slice path) {
     struct slice unused = {0};
 
-    return consume(pattern, &path, &unused) && !path_next_segment(&path, &unused);
+    return consume(pattern, &path, url_text_equal, &unused) && !path_next_segment(&path, &unused);
 }
 
 bool pattern_capture(struct slice pattern, struct slice path, struct slice *ret) {
     *ret = (struct slice){0};
-    return consume(pattern, &path, ret) && ret->data;
+    return consume(pattern, &path, slice_equal, ret) && ret->data;
 }

@@ -15,10 +15,14 @@ int pattern_validate(struct slice pattern, struct error *error);
 /* The name between a segment's braces; empty if the segment is literal. */
 struct slice pattern_placeholder(struct slice segment);
 
+/* Whether two pieces of a URL are the same once their %XX are decoded. */
+bool url_text_equal(struct slice a, struct slice b);
+
+/* `path` is a URL's. */
 bool pattern_matches(struct slice pattern, struct slice path);
 
 /* Whether a segment is a placeholder other than {_}, which captures nothing. */
 bool pattern_names_label(struct slice segment);
 
-/* If `pattern` matches the start of `path`, gives the first segment that it captures. */
+/* If `pattern` matches the start of a file's `path`, gives the first segment that it captures. */
 bool pattern_capture(struct slice pattern, struct slice path, struct slice *ret);

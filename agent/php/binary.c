@@ -26,7 +26,10 @@ enum symbol {
     SYMBOL_EXECUTOR_GLOBALS_OFFSET,
     SYMBOL_SAPI_GLOBALS,
     SYMBOL_SAPI_MODULE,
+    SYMBOL_CORE_GLOBALS,
     SYMBOL_FLF_FUNCTIONS,
+    SYMBOL_POSIX_TIMERS,
+    SYMBOL_ENVIRON,
     N_SYMBOLS,
 };
 
@@ -36,13 +39,17 @@ static const char *const symbol_names[N_SYMBOLS] = {
     [SYMBOL_EXECUTOR_GLOBALS_OFFSET] = "executor_globals_offset",
     [SYMBOL_SAPI_GLOBALS] = "sapi_globals",
     [SYMBOL_SAPI_MODULE] = "sapi_module",
+    [SYMBOL_CORE_GLOBALS] = "core_globals",
     [SYMBOL_FLF_FUNCTIONS] = "zend_flf_functions",
+    [SYMBOL_POSIX_TIMERS] = "zend_max_execution_timer_init",
+    [SYMBOL_ENVIRON] = "environ",
 };
 
 /* What a file says about itself. */
 struct evidence {
     GElf_Ehdr header;
     GElf_Sym symbols[N_SYMBOLS]; /* zeroed unless the file defines them */
+    size_t environ_import;       /* its index among the dynamic symbols, if the file only uses it; else 0 */
     char version[16];
     unsigned module_api;
     bool is_thread_safe;
@@ -118,12 +125,28 @@ static void read_symbols(Elf *elf, struct evidence *evidence) {
 
     table = read_table(section);
     for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-        if (symbol.st_shndx == SHN_UNDEF)
+        const char *name = string_at(names, symbol.st_name);
+
+        if (symbol.st_shndx == SHN_UNDEF) {
+            if (streq(name, symbol_names[SYMBOL_ENVIRON]))
+                evidence->environ_import = (size_t)i;
             continue;
+        }
         for (size_t wanted = 0; wanted < N_SYMBOLS; wanted++)
-            if (streq(string_at(names, symbol.st_name), symbol_names[wanted]))
+            if (streq(name, symbol_names[wanted]))
                 evidence->symbols[wanted] = symbol;
     }
+}
+
+/* Where the dynamic linker puts the address of an imported variable; 0 if nowhere. */
+static uint64_t find_import_slot(Elf *elf, size_t symbol) {
+    Elf_Data *table = symbol ? read_table(find_section(elf, SHT_RELA)) : NULL;
+    GElf_Rela relocation;
+
+    for (int i = 0; gelf_getrela(table, i, &relocation); i++)
+        if (GELF_R_SYM(relocation.r_info) == symbol && GELF_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT)
+            return relocation.r_offset;
+    return 0;
 }
 
 /* ZEND_MODULE_BUILD_ID, after its "API": "20220829,NTS", with ",debug" in a debug build. */
@@ -292,8 +315,12 @@ static void judge(Elf *elf, const struct evidence *evidence, struct php_binary *
             .executor_globals = evidence->symbols[SYMBOL_EXECUTOR_GLOBALS].st_value,
             .sapi_globals = evidence->symbols[SYMBOL_SAPI_GLOBALS].st_value,
             .sapi_module = evidence->symbols[SYMBOL_SAPI_MODULE].st_value,
+            .core_globals = evidence->symbols[SYMBOL_CORE_GLOBALS].st_value,
             .flf_functions = evidence->symbols[SYMBOL_FLF_FUNCTIONS].st_value,
+            .environ_copy = evidence->symbols[SYMBOL_ENVIRON].st_value,
+            .environ_slot = find_import_slot(elf, evidence->environ_import),
         };
+        binary->has_posix_timers = defines(evidence, SYMBOL_POSIX_TIMERS);
     }
 }
 

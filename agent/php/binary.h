@@ -3,6 +3,7 @@
 
 /* Recognises PHP in an ELF file by its symbols, without running it. The file is untrusted. */
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "layout.h"
@@ -22,6 +23,7 @@ struct php_binary {
     /* If supported: */
     const struct php_layout *layout;
     struct php_symbols symbols; /* link-time addresses */
+    bool has_posix_timers;      /* --enable-zend-max-execution-timers */
     uint64_t code_address; /* the lowest p_vaddr of an executable segment: mm->start_code less the bias */
 
     /* A byte of writable data, and its place in the file: a mapping of it gives the bias. */

@@ -29,6 +29,7 @@ struct mapping {
     uint64_t inode;
     uint64_t key; /* a hash of the device, inode and path */
     const char *path;
+    bool is_code;
 };
 
 static void verdict_free(void *verdict) {
@@ -128,29 +129,32 @@ static int locate_executable(int proc_fd, struct php_process *process) {
     return 0;
 }
 
-/* True for the writable data of a file. A library is found by that, not by its code, which huge_code_pages
- * makes anonymous. The line is "START-END rw-p OFFSET DEVICE INODE   PATH". */
-static bool parse_data_mapping(char *line, struct mapping *ret) {
-    const char *offset = strchr(line, ' ');
+/* True for code, and for the writable data of a file. A library's place is found by that, not by its code,
+ * which huge_code_pages makes anonymous. The line is "START-END rw-p OFFSET DEVICE INODE   PATH". */
+static bool parse_mapping(char *line, struct mapping *ret) {
+    const char *permissions = strchr(line, ' ');
     char *device, *cursor;
 
-    offset = offset ? skip_prefix(offset, " rw-p ") : NULL;
-    if (!offset)
+    if (!permissions || strlen(permissions) < strlen(" rw-p "))
         return false;
-    ret->offset = strtoull(offset, &device, 16);
+    ret->is_code = skip_prefix(permissions + strlen(" r"), "-x") != NULL;
+    if (!ret->is_code && !skip_prefix(permissions, " rw-p "))
+        return false;
+
+    ret->offset = strtoull(permissions + strlen(" rw-p "), &device, 16);
     cursor = *device ? strchr(device + 1, ' ') : NULL;
     if (!cursor)
         return false;
     ret->inode = strtoull(cursor, &cursor, 10);
     ret->path = cursor + strspn(cursor, " ");
-    if (ret->inode == 0 || ret->path[0] != '/')
-        return false;
+    if (ret->path[0] != '/')
+        ret->inode = 0;
 
     cursor[strcspn(cursor, "\n")] = '\0';
     ret->key = XXH3_64bits(device, strlen(device));
     ret->start = strtoull(line, &cursor, 16);
     ret->end = strtoull(cursor + 1, NULL, 16);
-    return true;
+    return ret->is_code || ret->inode != 0;
 }
 
 /* map_files leads to the very file that is mapped, deleted or not, in any root, but takes
@@ -172,23 +176,28 @@ static int open_mapping(int proc_fd, const struct mapping *mapping) {
     return file.st_ino == mapping->inode ? TAKE_FD(fd) : -ESTALE;
 }
 
-static bool is_interpreter(struct php_finder *finder, int proc_fd, const struct mapping *mapping,
+/* 1 if the file is PHP, 0 if it is not. */
+static int inspect_mapping(struct php_finder *finder, int proc_fd, const struct mapping *mapping,
                            struct php_process *process) {
     AUTO_CLOSE int fd = open_mapping(proc_fd, mapping);
-    const struct php_binary *binary = &process->binary;
+    int r = fd < 0 ? fd : inspect(finder, fd, process);
 
-    if (fd < 0 || inspect(finder, fd, process) < 0)
-        return false;
-    if (binary->verdict == PHP_NOT_PHP) {
-        /* Spares the next process that has this library a look-up in map_files, the bulk of a scan. */
-        remember(finder, mapping->key, binary);
-        return false;
-    }
+    if (r < 0)
+        return r;
+
+    /* Spares the next process that has this library a look-up in map_files, the bulk of a scan. */
+    if (process->binary.verdict == PHP_NOT_PHP)
+        remember(finder, mapping->key, &process->binary);
+    return process->binary.verdict != PHP_NOT_PHP;
+}
+
+/* False unless this is the mapping of PHP that tells where it was loaded. */
+static bool locate_library(const struct mapping *mapping, struct php_process *process) {
+    const struct php_binary *binary = &process->binary;
+    uint64_t into_mapping = binary->data_offset - mapping->offset;
 
     if (binary->verdict == PHP_SUPPORTED) {
-        uint64_t into_mapping = binary->data_offset - mapping->offset;
-
-        if (into_mapping >= mapping->end - mapping->start)
+        if (mapping->is_code || into_mapping >= mapping->end - mapping->start)
             return false;
         process->load_bias = mapping->start + into_mapping - binary->data_address;
     }
@@ -202,6 +211,7 @@ static int search_libraries(struct php_finder *finder, int proc_fd, struct php_p
     AUTO_FCLOSE FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     AUTO_FREE char *line = NULL;
     size_t line_capacity = 0, n_new_files = 0;
+    bool has_php_code = false;
 
     if (!maps)
         return -errno;
@@ -210,17 +220,24 @@ static int search_libraries(struct php_finder *finder, int proc_fd, struct php_p
 
     for (size_t i = 0; i < MAX_MAPPINGS && n_new_files < MAX_NEW_FILES; i++) {
         struct mapping mapping;
+        int r = 0;
 
         if (getline(&line, &line_capacity, maps) < 0)
             break;
-        if (!parse_data_mapping(line, &mapping) || map_get(&finder->verdicts, mapping.key))
+        if (!parse_mapping(line, &mapping))
             continue;
-        if (is_interpreter(finder, proc_fd, &mapping, process))
+        if (mapping.inode != 0 && !map_get(&finder->verdicts, mapping.key)) {
+            r = inspect_mapping(finder, proc_fd, &mapping, process);
+            n_new_files++;
+        }
+        if (r > 0 && locate_library(&mapping, process))
             return 0;
-        n_new_files++;
+        has_php_code = has_php_code || (r > 0 && mapping.is_code);
+        if (r == 0 && mapping.is_code)
+            process->other_code_bytes += mapping.end - mapping.start;
     }
     process->binary = not_php;
-    return 0;
+    return has_php_code ? -EAGAIN : 0;
 }
 
 static int examine(struct php_finder *finder, int proc_fd, struct php_process *process) {

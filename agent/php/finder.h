@@ -13,8 +13,11 @@
 #include "php/binary.h"
 
 struct php_process {
-    struct php_binary binary; /* the rest is set unless the verdict is PHP_NOT_PHP */
-    char path[PATH_MAX];      /* as the process sees it, for messages */
+    struct php_binary binary;
+    uint64_t other_code_bytes; /* with PHP_NOT_PHP: how much of its code was seen to be something else */
+
+    /* With any other verdict: */
+    char path[PATH_MAX]; /* as the process sees it, for messages */
     struct stat file;
     bool is_executable; /* false for libphp, and for PHP started through ld.so */
     uint64_t load_bias; /* add to binary.symbols */
@@ -27,5 +30,5 @@ void php_finder_free(struct php_finder *finder);
 DEFINE_CLEANUP(struct php_finder *, php_finder_free)
 
 /* Reads /proc and files, never the process's memory. -ESRCH if the process is gone, -EAGAIN if it is in
- * the middle of an exec. */
+ * the middle of an exec or of loading PHP. */
 int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret);

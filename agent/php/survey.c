@@ -39,6 +39,15 @@ static void probe(pid_t pid, const struct php_process *process, struct php_group
     uint32_t type;
 
     peek(pid, peek_pointer(pid, sapi_module + SAPI_MODULE_NAME), name, sizeof(name) - 1);
+
+    /* NGINX Unit borrows the built-in server's name, and gives its own only for show. */
+    if (streq(name, "cli-server")) {
+        char pretty_name[sizeof(name)] = {0};
+
+        peek(pid, peek_pointer(pid, sapi_module + SAPI_MODULE_PRETTY_NAME), pretty_name, sizeof(name) - 1);
+        if (!skip_prefix(pretty_name, "Built-in"))
+            memcpy(name, pretty_name, sizeof(name));
+    }
     text_escape(group->sapi, sizeof(group->sapi), name, strlen(name));
 
     if (function_table &&

@@ -11,7 +11,7 @@
 struct php_group {
     struct php_binary binary; /* unsupported, too, if the live process does not fit the layout */
     char path[PATH_MAX];
-    char sapi[32]; /* as php_sapi_name(); "" if it could not be read */
+    char sapi[32]; /* as php_sapi_name(), but "unit" for NGINX Unit; "" if it could not be read */
     dev_t device;
     ino_t inode;
     pid_t pids[SURVEY_MAX_PIDS]; /* the first few */

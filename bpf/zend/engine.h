@@ -42,6 +42,11 @@ INLINE __u64 engine_leaf(const struct interpreter *php) {
     return read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
 }
 
+/* The zend_function that a frame runs; 0 for no frame. */
+INLINE __u64 engine_function_of(__u64 frame) {
+    return frame ? read_u64(frame + ZEND_EX_FUNC) : 0;
+}
+
 /* PHP arms no timer for a limit that is negative or absurdly high. */
 INLINE bool engine_has_time_limit(const struct interpreter *php) {
     __u64 seconds = read_u64(php->symbols.executor_globals + php->layout.eg_timeout_seconds);
@@ -65,8 +70,17 @@ INLINE enum server engine_server(const struct interpreter *php) {
 
     if (target_read_string(name, sizeof(name), read_u64(php->symbols.sapi_module + SAPI_MODULE_NAME)) <= 1)
         return SERVER_UNKNOWN;
-    if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i') /* cli, cli-server */
-        return name[3] == '\0' ? SERVER_CLI : SERVER_BUILTIN;
+    if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i' && name[3] == '\0')
+        return SERVER_CLI;
+
+    /* NGINX Unit calls itself cli-server too, and keeps its requests in another form. */
+    if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i') {
+        __u8 initial = read_u8(read_u64(php->symbols.sapi_module + SAPI_MODULE_PRETTY_NAME));
+
+        if (!initial)
+            return SERVER_UNKNOWN;
+        return initial == 'B' ? SERVER_BUILTIN : SERVER_OTHER; /* Built-in HTTP server */
+    }
     if (name[0] == 'f' && name[1] == 'p' && name[2] == 'm') /* fpm-fcgi */
         return SERVER_FPM;
     if (name[0] == 'c' && name[1] == 'g' && name[2] == 'i') /* cgi-fcgi */
@@ -113,12 +127,6 @@ INLINE __u64 engine_peak_memory_bytes(struct process_state *process) {
     }
     target_read(size_and_peak, sizeof(size_and_peak), process->heap + ZEND_HEAP_SIZE);
     return size_and_peak[1] >= size_and_peak[0] ? size_and_peak[1] : 0;
-}
-
-INLINE __u32 engine_status(const struct interpreter *php) {
-    __u32 status = read_u32(php->symbols.sapi_globals + php->layout.sg_http_response_code);
-
-    return status >= 100 && status <= 999 ? status : 0;
 }
 
 /* Where a shared mapping counts its restarts, or 0 if it is not opcache's. */

@@ -6,6 +6,8 @@
 
 #include "fields.h"
 
+#define CGI_CONTEXT_PLAIN 1 /* sapi/cgi/cgi_main.c: SG(server_context) when not speaking FastCGI */
+
 /* main/fastcgi.c: has_env in fcgi_request, the fcgi_hash that follows it, and fcgi_hash_bucket */
 #define FASTCGI_HAS_ENV 8288
 #define FASTCGI_ENV_SLOTS 8
@@ -34,6 +36,12 @@ static long head_fastcgi_step(__u32 index, struct head **context) {
         return STEP_DONE;
 
     const struct pattern *pattern = &settings.fields[field].variable;
+
+    if (pattern->size == 0) {
+        head->field++;
+        return STEP_AGAIN;
+    }
+
     __u64 address =
         head->cursor ? head->cursor
                      : U64_AT(head->block, FASTCGI_ENV_SLOTS + pattern->fastcgi_hash % FASTCGI_SLOTS * 8ULL);
@@ -47,8 +55,8 @@ static long head_fastcgi_step(__u32 index, struct head **context) {
     head->cursor = U64_AT(bucket, FASTCGI_BUCKET_NEXT);
 
     if (U32_AT(bucket, FASTCGI_BUCKET_HASH) == pattern->fastcgi_hash &&
-        U32_AT(bucket, FASTCGI_BUCKET_NAME_SIZE) == pattern->size && pattern->size > 0 &&
-        head_name_matches(head, field, NAME_VARIABLE, U64_AT(bucket, FASTCGI_BUCKET_NAME))) {
+        U32_AT(bucket, FASTCGI_BUCKET_NAME_SIZE) == pattern->size &&
+        head_name_matches(head, pattern, '\0', U64_AT(bucket, FASTCGI_BUCKET_NAME))) {
         head->values[field] = U64_AT(bucket, FASTCGI_BUCKET_VALUE);
         head->value_bytes[field] = U32_AT(bucket, FASTCGI_BUCKET_VALUE_SIZE) + 1;
         head->cursor = 0;

@@ -6,7 +6,6 @@
 #include "excerpt.h"
 
 #define MAX_HEAD_STEPS 1024
-#define IGNORE_CASE 0xdfdfdfdfdfdfdfdfULL
 
 enum name_form {
     NAME_HEADER,     /* X-Request-Id */
@@ -14,9 +13,18 @@ enum name_form {
     NAME_ASSIGNMENT, /* HTTP_X_REQUEST_ID=value */
 };
 
+/* What the headers of a response have said so far. */
+struct response {
+    __u64 id_address;
+    __u32 status;
+    __u32 bytes; /* of their lines */
+    __u32 is_whole;
+};
+
+/* Scratch memory for reading a request or its response. */
 struct head {
-    __u64 environment_start; /* set by the caller */
-    __u64 environment_end;
+    struct task_facts task; /* set by the caller */
+    struct response response;
 
     __u64 values[N_FIELDS];      /* where each field's C string is; 0 if absent */
     __u32 value_bytes[N_FIELDS]; /* with its NUL, where the server tells; else 0 */
@@ -26,34 +34,42 @@ struct head {
     __u32 n_links;
     __u32 form;
     __u32 is_mid_string;
+    __u32 is_finished; /* the table of variables has its last ones */
     __u32 text_bytes;
     __u64 fingerprint;
     __u64 name[PATTERN_BYTES / 8];
-    __u64 block[132]; /* FastCGI's table, or one string of the environment */
+    __u64 block[132]; /* FastCGI's table, one argument, or the state of a response */
     struct excerpt entries;
     struct excerpt strings;
-    struct request_begin_event out;
+    union {
+        struct request_begin_event out;
+        struct request_note_event note;
+    };
 };
 
-/* Is the string at `address` the name of this field? */
-SUBPROGRAM int head_name_matches(struct head *head, __u32 field, __u32 form, __u64 address) {
-    if (!head || field >= N_FIELDS)
+/* Does the string at `address` start with this name, and then `separator`? */
+SUBPROGRAM int head_name_matches(struct head *head, const struct pattern *pattern, __u32 separator,
+                                 __u64 address) {
+    if (!head || !pattern)
         return false;
 
-    const struct pattern *pattern =
-        form == NAME_HEADER ? &settings.fields[field].header : &settings.fields[field].variable;
     __u64 size = at_most(pattern->size, PATTERN_BYTES - 1), difference = 0;
     const char *name = excerpt_at(&head->strings, address, size + 1);
 
     _Static_assert(PATTERN_BYTES <= EXCERPT_SLACK_BYTES, "names are compared in whole words");
     if (!name && target_read(head->name, size + 1, address) == 0)
         name = (const char *)head->name;
-    if (size == 0 || !name || name[size] != (form == NAME_ASSIGNMENT ? '=' : '\0'))
+    if (size == 0 || !name || name[size] != (char)separator)
         return false;
 
     for (__u64 i = 0; i < PATTERN_BYTES && i < size; i += 8)
         difference |= first_bytes(U64_AT(name, i) ^ U64_AT(pattern->words, i), size - i);
     return (difference & IGNORE_CASE) == 0;
+}
+
+/* A quick test of a name's first four bytes. */
+INLINE bool may_match(const struct pattern *pattern, __u32 start) {
+    return pattern->size > 0 && ((start ^ (__u32)pattern->words[0]) & pattern->start_mask) == 0;
 }
 
 /* Takes note of `value` if the name, whose first four bytes are `start`, is one that we want. An assignment
@@ -64,13 +80,17 @@ SUBPROGRAM int head_offer(struct head *head, __u64 name, __u32 start, __u64 valu
 
     for (__u32 field = 0; field < N_FIELDS; field++) {
         const struct field_names *names = &settings.fields[field];
-        __u32 wanted = head->form == NAME_HEADER ? names->header.words[0] : names->variable.words[0];
+        const struct pattern *pattern = head->form == NAME_HEADER ? &names->header : &names->variable;
 
-        if (((start ^ wanted) & (__u32)IGNORE_CASE) == 0 &&
-            head_name_matches(head, field, head->form, name)) {
-            head->values[field] = head->form == NAME_ASSIGNMENT ? name + names->variable.size + 1 : value;
+        if (may_match(pattern, start) &&
+            head_name_matches(head, pattern, head->form == NAME_ASSIGNMENT ? '=' : '\0', name)) {
+            head->values[field] = head->form == NAME_ASSIGNMENT ? name + pattern->size + 1 : value;
             break;
         }
     }
     return 0;
+}
+
+INLINE void head_forget_excerpts(struct head *head) {
+    head->entries.size = head->strings.size = 0;
 }

@@ -1,42 +1,17 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 #pragma once
 
-/* Reads a request's ID, method, URL and script from wherever its server keeps them. $_SERVER is no use:
- * PHP builds it only on demand. */
+/* Reads a request's ID, method, URL and script from wherever its server keeps them. $_SERVER is the last
+ * resort, as PHP builds it only on demand. */
 
 #include "apache.h"
+#include "command.h"
 #include "engine.h"
 #include "fastcgi.h"
 
-#define CGI_CONTEXT_PLAIN 1 /* sapi/cgi/cgi_main.c: SG(server_context) when not speaking FastCGI */
 #define FINGERPRINT_STEP_BYTES 32
 
-static long head_environment_step(__u32 index, struct head **context) {
-    struct head *head = *context;
-    __u64 address = head->cursor;
-    long size =
-        address < head->environment_end ? target_read_string(head->block, sizeof(head->block), address) : -1;
-
-    if (size <= 0)
-        return STEP_DONE;
-    if (!head->is_mid_string)
-        head_offer(head, address, U32_AT(head->block, 0), 0);
-    head->is_mid_string = size == sizeof(head->block);
-    head->cursor += size - head->is_mid_string;
-    return STEP_AGAIN;
-}
-
-SUBPROGRAM int head_find_environment(struct head *head) {
-    if (!head)
-        return -1;
-    head->form = NAME_ASSIGNMENT;
-    head->cursor = head->environment_start;
-    head->is_mid_string = false;
-    repeat(MAX_HEAD_STEPS, head_environment_step, head);
-    return 0;
-}
-
-static long head_builtin_step(__u32 index, struct head **context) {
+static long head_table_step(__u32 index, struct head **context) {
     struct head *head = *context;
     __u64 bucket[ZEND_BUCKET_BYTES / 8] = {0};
 
@@ -44,25 +19,44 @@ static long head_builtin_step(__u32 index, struct head **context) {
         return STEP_DONE;
 
     __u64 name = U64_AT(bucket, ZEND_BUCKET_KEY) + ZEND_STRING_VAL;
+    __u8 type = U8_AT(bucket, ZEND_VALUE_TYPE);
 
-    /* Values are C strings before 8.2 and zend_strings since; the zval's type tells. */
-    head_offer(head, name, read_u32(name),
-               bucket[0] + (U8_AT(bucket, 8) == ZEND_TYPE_STRING ? ZEND_STRING_VAL : 0));
+    /* REQUEST_TIME_FLOAT comes after all that the server gives. */
+    head->is_finished |= type == ZEND_TYPE_DOUBLE;
+
+    /* The built-in server's values are C strings before 8.2. */
+    head_offer(head, name, read_u32(name), bucket[0] + (type == ZEND_TYPE_STRING ? ZEND_STRING_VAL : 0));
     return STEP_AGAIN;
 }
 
-SUBPROGRAM int head_find_builtin(struct head *head, __u64 headers) {
+/* In one of PHP's HashTables. */
+SUBPROGRAM int head_find_in_table(struct head *head, __u64 table, __u32 form) {
     if (!head)
         return -1;
-    head->form = NAME_HEADER;
-    head->cursor = read_u64(headers + ZEND_ARRAY_DATA);
-    repeat(at_most(read_u32(headers + ZEND_ARRAY_USED), MAX_HEAD_STEPS), head_builtin_step, head);
+    head->form = form;
+    head->is_finished = false;
+    head->cursor = read_u64(table + ZEND_ARRAY_DATA);
+    repeat(at_most(read_u32(table + ZEND_ARRAY_USED), MAX_HEAD_STEPS), head_table_step, head);
     return 0;
+}
+
+INLINE void head_clear(struct head *head) {
+    head->form = NAME_VARIABLE;
+    head->out.has_inline_code = false;
+    head_forget_excerpts(head);
+    for (int field = 0; field < N_FIELDS; field++)
+        head->values[field] = head->value_bytes[field] = 0;
 }
 
 INLINE void head_fall_back(struct head *head, enum field field, __u64 pointer_address) {
     if (!head->values[field])
         head->values[field] = read_u64(pointer_address);
+}
+
+INLINE void head_fall_back_on_globals(struct head *head, const struct interpreter *php) {
+    head_fall_back(head, FIELD_METHOD, php->symbols.sapi_globals + php->layout.sg_request_method);
+    head_fall_back(head, FIELD_URI, php->symbols.sapi_globals + php->layout.sg_request_uri);
+    head_fall_back(head, FIELD_SCRIPT, php->symbols.sapi_globals + php->layout.sg_path_translated);
 }
 
 INLINE int head_find(struct head *head, const struct process_state *process) {
@@ -71,34 +65,30 @@ INLINE int head_find(struct head *head, const struct process_state *process) {
           context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
     __u8 server = process->server;
 
-    head->form = NAME_VARIABLE;
-    head->entries.size = head->strings.size = 0;
-    for (int field = 0; field < N_FIELDS; field++)
-        head->values[field] = head->value_bytes[field] = 0;
+    head_clear(head);
 
     /* With no context, or no script, PHP is preloading. */
     if (server == SERVER_CLI) {
-        head_find_environment(head);
+        head_find_environment(head, &process->php.symbols);
         for (int field = FIELD_DEBUG; field < N_FIELDS; field++) /* a job takes only its ID from there */
             head->values[field] = 0;
         head_fall_back(head, FIELD_SCRIPT, globals + layout->sg_path_translated);
+        head_find_inline_code(head);
         return head->values[FIELD_SCRIPT] ? 0 : -1;
     }
     if (!context && server != SERVER_OTHER)
         return -1;
 
     if (server == SERVER_CGI && context == CGI_CONTEXT_PLAIN)
-        head_find_environment(head);
+        head_find_environment(head, &process->php.symbols);
     else if (server == SERVER_CGI || server == SERVER_FPM)
         return head_find_fastcgi(head, context);
     else if (server == SERVER_APACHE && head_find_apache(head, context) < 0)
         return -1;
     else if (server == SERVER_BUILTIN)
-        head_find_builtin(head, context + layout->cli_server_headers);
+        head_find_in_table(head, context + layout->cli_server_headers, NAME_HEADER);
 
-    head_fall_back(head, FIELD_METHOD, globals + layout->sg_request_method);
-    head_fall_back(head, FIELD_URI, globals + layout->sg_request_uri);
-    head_fall_back(head, FIELD_SCRIPT, globals + layout->sg_path_translated);
+    head_fall_back_on_globals(head, &process->php);
     return 0;
 }
 
@@ -119,8 +109,8 @@ INLINE bool copy_short_string(char *to, const char *from, __u64 length) {
 static long head_copy_step(__u32 field, struct head **context) {
     struct head *head = *context;
     __u64 index = at_most(field, N_FIELDS - 1), address = head->values[index];
-    char *text = head->out.text + at_most(head->text_bytes, MAX_HEAD_BYTES);
-    __u64 max_bytes = at_most(settings.fields[index].max_bytes, MAX_FIELD_BYTES);
+    char *text = head->out.text + at_most(head->text_bytes, MAX_BYTES_BEFORE_URI);
+    __u64 max_bytes = at_most(settings.fields[index].max_bytes, MAX_URI_BYTES);
     __u64 bytes = head->value_bytes[index];
     bool is_short = bytes > 0 && bytes <= EXCERPT_SLACK_BYTES && bytes <= max_bytes;
     const char *copy = is_short ? excerpt_at(&head->strings, address, bytes) : NULL;
@@ -170,28 +160,38 @@ SUBPROGRAM int head_read(struct head *head, const struct process_state *process)
     return 0;
 }
 
-/* After head_read(): makes head->out a whole event, and returns its size. */
-INLINE __u64 head_finish(struct head *head, const struct process_state *process, const struct event *stamp,
-                         const struct glance *glance, __u32 uid, __u64 title_address) {
+/* Fills the text of head->out from $_SERVER. Fails unless PHP has built all of it. Only while the request's
+ * code may run: before and after, the array is another request's or has been freed. */
+SUBPROGRAM int head_read_variables(struct head *head, const struct process_state *process) {
+    __u64 value[2] = {0};
+
+    if (!head || !process || !process->php.symbols.core_globals)
+        return -1;
+    target_read(value, sizeof(value),
+                process->php.symbols.core_globals + process->php.layout.pg_server_variables);
+    if (U8_AT(value, ZEND_VALUE_TYPE) != ZEND_TYPE_ARRAY)
+        return -1;
+
+    head_clear(head);
+    head_find_in_table(head, value[0], NAME_VARIABLE);
+    if (!head->is_finished)
+        return -1;
+    head_fall_back_on_globals(head, &process->php);
+    head->text_bytes = 0;
+    repeat(N_FIELDS, head_copy_step, head);
+    return 0;
+}
+
+/* After either of those: makes head->out a whole event, and returns its size. */
+INLINE __u64 head_finish(struct head *head, const struct process_state *process, const struct event *stamp) {
     struct request_begin_event *out = &head->out;
 
     out->event = *stamp;
-    out->php_time = glance->php_time;
-    out->uid = uid;
+    out->php_time = process->request.php_time;
+    out->uid = head->task.uid;
     out->server = process->server;
     out->title[0] = '\0';
     if (process->server == SERVER_FPM && !process->is_title_sent)
-        target_read_string(out->title, sizeof(out->title), title_address);
+        target_read_string(out->title, sizeof(out->title), head->task.arguments_start);
     return offsetof(struct request_begin_event, text) + at_most(head->text_bytes, MAX_HEAD_BYTES);
-}
-
-/* What to remember of the request that head->out announces. */
-INLINE struct request_state head_request_state(const struct head *head, enum phase phase) {
-    return (struct request_state){
-        .seen_ns = head->out.event.request_ns,
-        .php_time = head->out.php_time,
-        .fingerprint = head->fingerprint,
-        .phase = phase,
-        .is_debug = head->values[FIELD_DEBUG] != 0,
-    };
 }

@@ -77,6 +77,11 @@ INLINE __u64 first_bytes(__u64 word, __u64 n) {
     return n >= 8 ? word : word & ((1ULL << n * 8) - 1);
 }
 
+/* Up to eight characters as they lie in memory. */
+#define WORD_OF(a, b, c, d, e, f, g, h)                                                      \
+    ((__u64)(a) | (__u64)(b) << 8 | (__u64)(c) << 16 | (__u64)(d) << 24 | (__u64)(e) << 32 | \
+     (__u64)(f) << 40 | (__u64)(g) << 48 | (__u64)(h) << 56)
+
 INLINE __u64 mix(__u64 hash, __u64 word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
     hash = (hash ^ (hash >> 32)) * 0xd6e8feb86659fd93ULL;

@@ -201,6 +201,11 @@ int profile_add(struct profile *profile, const struct sample *sample) {
     return 0;
 }
 
+void profile_relabel_sample(struct profile *profile, size_t index, uint32_t labels) {
+    assert(index < profile->sample_keys.n_keys && labels < profile->label_sets.n_keys);
+    profile->samples[index].labels = labels;
+}
+
 const char *profile_string(const struct profile *profile, uint32_t id) {
     assert(id < profile->strings.n_keys);
     return intern_get(&profile->strings, id, NULL);

@@ -129,6 +129,9 @@ int profile_intern_labels(struct profile *profile, const struct label *labels, s
  * -EOVERFLOW if the total would pass INT64_MAX (292 years), so no sum over a profile can overflow. */
 int profile_add(struct profile *profile, const struct sample *sample);
 
+/* Only for a profile to which nothing more is added. */
+void profile_relabel_sample(struct profile *profile, size_t index, uint32_t labels);
+
 const char *profile_string(const struct profile *profile, uint32_t id);
 const struct function *profile_function(const struct profile *profile, uint32_t id);
 const struct frame *profile_stack(const struct profile *profile, uint32_t id, size_t *ret_n_frames);

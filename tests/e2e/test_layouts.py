@@ -40,6 +40,8 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
     script = lab.write("held.php", """<?php
         set_time_limit(4321);
         http_response_code(418);
+        header('X-Third: 3');
+        echo $_SERVER['REQUEST_URI'];
         register_shutdown_function(function () { file_put_contents('php://stdout', 'held'); sleep(60); });""")
     port = free_port()
     server = lab.start(php.command("-S", f"127.0.0.1:{port}", "-t", lab.dir))
@@ -50,10 +52,17 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
 
     tool, at = runpy.run_path(str(SCRIPT)), table_entry(php)
     memory = lab.enter_context(open(f"/proc/{server.pid}/mem", "rb", buffering=0)).fileno()
-    executor, sapi = (tool["symbol_address"](server.pid, f"{name}_globals") for name in ("executor", "sapi"))
+    executor, sapi, core = (tool["symbol_address"](server.pid, f"{name}_globals")
+                            for name in ("executor", "sapi", "core"))
+    fixed = numbers(r"#define (\w+) (\w+)", HEADER)
+    response = sapi + fixed["SAPI_GLOBALS_HEADERS"]
 
     def number(address, size=8):
         return int.from_bytes(os.pread(memory, size, address), "little")
+
+    def keys_of(table):
+        return [os.pread(memory, 12, number(number(table + 16) + 32 * i + 24) + 24)
+                for i in range(number(table + 24, 4))]
 
     def string(member):
         return os.pread(memory, 256, number(sapi + at[member])).partition(b"\0")[0].decode()
@@ -62,7 +71,10 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
     assert number(executor + at["eg_flags"], 1) & 1
     assert number(executor + at["eg_timeout_seconds"]) == 4321
     assert number(number(executor + at["eg_vm_stack"]) + 8) == number(executor + at["eg_vm_stack_end"])
-    assert number(sapi + at["sg_http_response_code"], 4) == 418
+    assert number(response + fixed["SAPI_HEADERS_CODE"], 4) == 418
+    assert number(response + fixed["SAPI_HEADERS_ARE_SENT"], 1) == 1
+    assert number(response + fixed["SAPI_HEADERS_COUNT"]) == 3
+    assert b"REQUEST_URI\0" in keys_of(number(core + at["pg_server_variables"]))
     assert number(sapi + at["sg_sapi_started"], 1) == 1
     assert string("sg_request_method") == "PATCH"
     assert string("sg_request_uri") == "/held.php?a=b"

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Samples taken equal samples delivered plus each named loss, also when things go wrong."""
+import fcntl
+
 from support.agent import ListeningAgent
 from support.flashlamp import Collector, record_command
 from support.php import DEBIAN_PHP, Fpm
 from support.pprof import Profile
-from support.process import wait_for
+from support.process import SYS_FLOCK, wait_for, wait_until_blocked
 from support.scripts import busy_script, script, work_of
+from support.site import Site
 
 
 def balanced_losses(agent):
@@ -35,6 +38,38 @@ def test_a_frozen_agent_counts_what_it_lost_and_recovers(lab):
     profile = collector.profile(request_id="after")
     assert work_of(profile) == {"after"} and "down" not in profile.functions()
     wait_for(lambda: agent.metrics()["flashlamp_requests_in_flight"] == 0, "no request to be in flight")
+
+
+def test_requests_that_a_frozen_agent_missed_are_logged_and_their_range_is_marked(lab):
+    """One request begins before the ring fills, and blocks only after."""
+    lock = lab.enter_context(open(lab.dir / "lock", "w"))
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    locker = script(lab, "locker.php", f"hold('{lab.dir}/gate'); flock(fopen('{lock.name}', 'r'), LOCK_EX);")
+    path, uri, n_requests = lab.write("a.php", ""), "/a?" + "x" * 7000, 800
+    site = Site(lab, workers=2, flush_interval_s=0.1)
+    with site.fpm.connect() as blocked, site.fpm.connect() as flood:
+        blocked.send(locker, headers={"X-Request-Id": "locker"})
+        wait_for(lambda: site.executions("locker"), "its first fragment")
+        site.agent.process.freeze()
+        for _ in range(n_requests):
+            flood.request(path, uri)
+        (lab.dir / "gate.open").touch()
+        wait_until_blocked(site.executions("locker")[0]["pid"], SYS_FLOCK, "its lock")
+        flood.request(script(lab, "pause.php", "usleep(500000);"))
+        lock.close()
+        blocked.receive()
+        site.agent.process.thaw()
+
+    n_lost = int(site.agent.process.wait_for_log(r"lost (\d+) requests and \d+ samples: the agent fell behind")[1])
+    record = site.record("locker")
+    site.agent.stop()
+    assert n_lost > 0 and len(site.records("/a")) + len(site.records("/pause.php")) + n_lost == n_requests + 1
+    lost = site.collector.get("/api/v1/timeline").json()["lost"]
+    assert lost["requests"] == n_lost and {one["cause"] for one in lost["ranges"]} == {"behind"}
+
+    assert "incomplete" in record["flags"] and "approximate" not in record["flags"]
+    assert record["duration_ns"] >= record["cpu_ns"] + record["blocked_ns"] + record["runnable_ns"] + 400e6
+    assert record["cpu_ns"] < 200e6
 
 
 def test_an_excluded_pool_is_counted_until_the_kernel_leaves_it_alone(lab):

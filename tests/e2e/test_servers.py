@@ -5,12 +5,12 @@ import signal
 
 import pytest
 
-from support import http
+from support.clients import fastcgi_client, http_client, start_apache, start_builtin, start_cgi, start_fpm
 from support.flashlamp import FLASHLAMP, Record, record_command
 from support.matrix import require
-from support.php import DEBIAN_PHP, Cgi, Fpm, has_moved_its_code
+from support.php import DEBIAN_PHP, Fpm, has_moved_its_code
 from support.pprof import Profile
-from support.process import children_of, free_port, wait_for
+from support.process import children_of, wait_for
 from support.scripts import busy_script, script, work_of
 from support.servers import Apache
 
@@ -20,35 +20,6 @@ POOLS = {
     "ondemand": {"pm": "ondemand"},
     "one_request_each": {"pm.max_requests": 1},
 }
-
-
-def fastcgi_client(server):
-    return lambda path, request_id: server.request(path, headers={"X-Request-Id": request_id})
-
-
-def http_client(port):
-    return lambda path, request_id: http.request(port, f"/{path.name}", {"x-REQUEST-id": request_id})
-
-
-def start_fpm(lab, php, pool=None):
-    require(php, server="fpm")
-    return fastcgi_client(Fpm(lab, php, workers=2, pool=pool, opcache=True))
-
-
-def start_cgi(lab, php, workers):
-    require(php, server="cgi")
-    return fastcgi_client(Cgi(lab, php, workers=workers))
-
-
-def start_apache(lab, php):
-    require(php, server="apache_module")
-    return http_client(Apache(lab, lab.dir, php, opcache=True).port)
-
-
-def start_builtin(lab, php):
-    port = free_port()
-    lab.start(php.command("-S", f"127.0.0.1:{port}", "-t", lab.dir)).wait_for_listener(port)
-    return http_client(port)
 
 
 SERVERS = {

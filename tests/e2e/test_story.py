@@ -10,48 +10,13 @@ import pytest
 from support import bpf
 from support.flashlamp import Agent, Collector
 from support.mediawiki import MAIN_PAGE, MediaWiki
-from support.php import DEBIAN_PHP, Cgi, Fpm
+from support.php import DEBIAN_PHP
 from support.process import SYS_OPENAT, wait_for, wait_until_blocked
 from support.scripts import busy_script, script, work_of
+from support.site import Site
 
 MS = 1e6
 DEBUG = "X-Wikimedia-Debug"
-
-
-class Site:
-    def __init__(self, lab, *flags, workers=1, time_limit=30, php=DEBIAN_PHP, extensions=(), **options):
-        server = Fpm if php.fpm else Cgi
-        self.fpm = server(lab, php, workers=workers, opcache=True, extensions=extensions,
-                          ini={"max_execution_time": time_limit, "display_errors": 0})
-        self.collector = Collector(lab)
-        self.agent = Agent(lab, *flags, collector=self.collector, **options)
-
-    def request(self, path, request_id, debug=None, **options):
-        return self.fpm.request(path, headers={"X-Request-Id": request_id, **(debug or {})}, **options)
-
-    def executions(self, request_id):
-        response = self.collector.get("/api/v1/executions", request_id=request_id)
-        return response.json()["executions"] if response.status == 200 else []
-
-    def record(self, request_id):
-        """Once all of it has arrived."""
-        return self.collector.wait_for_execution(request_id)
-
-    def records(self, endpoint, **labels):
-        response = self.collector.get("/api/v1/requests", endpoint=endpoint, limit=1000, **labels)
-        return response.json()["requests"]
-
-    def timeline(self, request_id):
-        """(names from the root, nanoseconds), in time order."""
-        file = self.collector.get("/api/v1/execution-timeline", request_id=request_id).json()
-        names, profile = [frame["name"] for frame in file["shared"]["frames"]], file["profiles"][0]
-        return [([names[i] for i in stack], weight)
-                for stack, weight in zip(profile["samples"], profile["weights"])]
-
-    def steps(self, request_id):
-        """The work_NAME functions of its timeline, in order."""
-        names = (name for stack, _ in self.timeline(request_id) for name in stack if name.startswith("work_"))
-        return [name.removeprefix("work_") for name, _ in itertools.groupby(names)]
 
 
 def steps_script(lab, name, **steps):
@@ -226,22 +191,6 @@ def test_a_first_run_starts_at_its_exec_however_late_the_agent_looks(lab):
     assert site.executions("job")[0]["flags"] == ["cli"]
 
 
-def test_a_storm_of_slow_requests_is_capped_by_endpoint_and_counted(lab):
-    path = script(lab, "stall.php", "usleep(120000);")
-    site = Site(lab, "--slow-threshold", "100", workers=20)
-    with ThreadPoolExecutor(20) as clients:
-        list(clients.map(lambda i: site.request(path, f"storm-{i}", uri="/storm"), range(100)))
-    site.request(path, "other", uri="/other")
-
-    assert site.record("other")["has_timeline"]
-    site.agent.stop()
-    records = site.records("/storm")
-    n_kept = sum(record["has_timeline"] for record in records)
-    assert len(records) == 100 and all("slow" in record["flags"] for record in records)
-    assert 10 <= n_kept <= 20  # the storm may reach into a second minute
-    assert sum("capped" in record["flags"] for record in records) == 100 - n_kept
-
-
 def test_a_debug_request_is_sampled_fast_and_in_order_without_skewing_the_aggregates(lab):
     path = steps_script(lab, "a", a="burn(150);", b="usleep(50000);", c="burn(150);")
     site = Site(lab, "--debug-header", DEBUG, "--slow-threshold", "60000", workers=2, flush_interval_s=300)
@@ -300,12 +249,3 @@ def test_running_programs_makes_no_second_execution(lab):
     site.record("spawn")
     site.agent.stop()
     assert len(site.executions("spawn")) == 1
-
-
-def test_a_request_that_outlasts_the_agent_is_cut_short(lab):
-    site = Site(lab)
-    with site.fpm.connect() as connection:
-        connection.send(script(lab, "a.php", f"hold('{lab.dir}/gate');"), headers={"X-Request-Id": "held"})
-        wait_for((lab.dir / "gate.reached").exists, "the request")
-        site.agent.stop()
-    assert "cut_short" in site.record("held")["flags"]

@@ -47,6 +47,7 @@ static int take(void *context, const struct event *event, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct kernel_settings settings = {.walk_waits = true};
+    static const struct field_options fields = {DEFAULT_ID_SOURCES, DEFAULT_RESPONSE_ID_HEADER, "X-Debug"};
     static struct reader *reader;
     struct input input = {data, size};
     struct memory memory = {.read = read_input, .context = &input};
@@ -56,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 8)
         return 0;
     if (!reader)
-        assert(fields_configure(&settings, "X-Debug", NULL) == 0 && reader_new(&settings, &reader) == 0);
+        assert(fields_configure(&settings, &fields, NULL) == 0 && reader_new(&settings, &reader) == 0);
     settings.names_epoch++; /* nothing is remembered of the last input */
 
     process.php.layout = php_releases[data[0] % n_php_releases].layout;
@@ -66,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         (struct opcache){.start = data[3], .size_bytes = data[4] * UINT64_C(16), .restarts_address = 8};
 
     reader_walk(reader, &memory, &process, &(struct event){.type = EVENT_TICK}, 8, sink);
-    reader_snapshot(reader, &memory, &(struct task_facts){8, 8, size}, 1, &process, sink);
+    reader_snapshot(reader, &memory, &(struct task_facts){8, size}, 1, &process, sink);
     names_done(&input.names);
     return 0;
 }

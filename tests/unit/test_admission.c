@@ -72,30 +72,62 @@ static void test_debug_requests_are_capped_by_rate_and_concurrency(void **state)
     CLEANUP(admission_done) struct admission admission = {0};
     struct debug_options options = options_for("X-Profile");
 
-    assert_int_equal(admission_debug(&admission, &options, "1", "", options.max_concurrent, 0),
-                     DEBUG_REFUSED);
+    assert_int_equal(admission_debug(&admission, &options, "1", "", options.max_concurrent, 0), DEBUG_CAPPED);
     for (unsigned i = 0; i < options.max_per_minute; i++)
         assert_int_equal(admission_debug(&admission, &options, "1", "", 0, i), DEBUG_ADMITTED);
-    assert_int_equal(admission_debug(&admission, &options, "1", "", 0, MINUTE_NS - 1), DEBUG_REFUSED);
+    assert_int_equal(admission_debug(&admission, &options, "1", "", 0, MINUTE_NS - 1), DEBUG_CAPPED);
     assert_int_equal(admission_debug(&admission, &options, "1", "", 0, MINUTE_NS), DEBUG_ADMITTED);
+}
+
+static struct record_place displaced;
+
+/* Each request's place is its duration, in window 1. The cap is 2. */
+static bool keeps(struct admission *admission, const char *endpoint, uint32_t flags, uint64_t duration_ns,
+                  uint64_t now_ns) {
+    const struct keep_claim claim = {endpoint, flags, duration_ns, {1, duration_ns}};
+
+    return admission_keep(admission, 2, &claim, now_ns, &displaced);
 }
 
 static void test_timelines_are_capped_by_endpoint_and_in_all(void **state) {
     CLEANUP(admission_done) struct admission admission = {0};
     unsigned n_kept = 0;
 
-    assert_true(admission_keep(&admission, 2, "/a", 0));
-    assert_true(admission_keep(&admission, 2, "/a", 0));
-    assert_false(admission_keep(&admission, 2, "/a", 0));
-    assert_true(admission_keep(&admission, 2, "/b", 0));
+    assert_true(keeps(&admission, "/a", REQUEST_SLOW, 5, 0));
+    assert_true(keeps(&admission, "/a", REQUEST_SLOW, 5, 0));
+    assert_false(keeps(&admission, "/a", REQUEST_SLOW, 5, 0));
+    assert_true(keeps(&admission, "/b", REQUEST_SLOW, 5, 0));
 
     for (int i = 0; i < 1000; i++) {
         char endpoint[16];
 
         snprintf(endpoint, sizeof(endpoint), "/%d", i);
-        n_kept += admission_keep(&admission, 2, endpoint, MINUTE_NS);
+        n_kept += keeps(&admission, endpoint, REQUEST_SLOW, 5, MINUTE_NS);
     }
     assert_int_equal(n_kept, 60);
+    assert_true(keeps(&admission, "/new", REQUEST_SLOW, 6, MINUTE_NS));
+    assert_true(keeps(&admission, "/new", REQUEST_FAILED, 1, MINUTE_NS));
+}
+
+static void test_each_kind_has_its_own_cap(void **state) {
+    CLEANUP(admission_done) struct admission admission = {0};
+    static const uint32_t kinds[] = {REQUEST_SLOW, REQUEST_FAILED, REQUEST_KILLED};
+
+    for (size_t i = 0; i < 3 * ARRAY_SIZE(kinds); i++)
+        assert_int_equal(keeps(&admission, "/a", kinds[i / 3], 5, 0), i % 3 < 2);
+}
+
+static void test_the_slowest_past_the_cap_takes_the_place_of_the_last_such(void **state) {
+    CLEANUP(admission_done) struct admission admission = {0};
+
+    for (uint64_t duration_ns = 1; duration_ns <= 3; duration_ns++) {
+        assert_true(keeps(&admission, "/a", REQUEST_SLOW, duration_ns, 0));
+        assert_int_equal(displaced.window, 0);
+    }
+    assert_true(keeps(&admission, "/a", REQUEST_SLOW, 9, 0));
+    assert_true(displaced.window == 1 && displaced.index == 3);
+    assert_false(keeps(&admission, "/a", REQUEST_SLOW, 8, 0));
+    assert_false(admission_keep(&admission, 0, &(struct keep_claim){"/b", REQUEST_SLOW, 99}, 0, &displaced));
 }
 
 int main(void) {
@@ -106,6 +138,8 @@ int main(void) {
         cmocka_unit_test(test_only_the_named_pools_opt_in),
         cmocka_unit_test(test_debug_requests_are_capped_by_rate_and_concurrency),
         cmocka_unit_test(test_timelines_are_capped_by_endpoint_and_in_all),
+        cmocka_unit_test(test_each_kind_has_its_own_cap),
+        cmocka_unit_test(test_the_slowest_past_the_cap_takes_the_place_of_the_last_such),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -39,8 +39,9 @@ static int configure(const char *text) {
 static const char *label(const char *key, struct request_facts request) {
     int labels;
 
-    request = (struct request_facts){request.id ?: "", request.method ?: "", request.vhost ?: "",
-                                     request.uri ?: "", request.script ?: SCRIPT};
+    request = (struct request_facts){request.id ?: "",     request.method ?: "",     request.vhost ?: "",
+                                     request.uri ?: "",    request.script ?: SCRIPT, request.is_uri_cut,
+                                     request.is_script_cut};
     labels = labeller_labels(labeller, &process, &request, profile);
     assert_true(labels >= 0);
     return profile_label_value(profile, (uint32_t)labels, key) ?: "";
@@ -290,6 +291,7 @@ static void mistakes_are_explained(void **state) {
 }
 
 static bool includes(struct process_facts facts) {
+    facts.is_cgroup_read = facts.is_cgroup_whole = true;
     return labeller_includes(labeller, &facts);
 }
 
@@ -311,6 +313,50 @@ static void processes_are_filtered(void **state) {
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD "1f0e5c1a-8a3b-4c57-9d2e-6b7a8c9d0e1f"
+
+static bool includes_cgroup(const char *path) {
+    char text[2048];
+
+    snprintf(text, sizeof(text), "0::%s\n", path);
+    process_facts_parse_cgroup(&process, text);
+    return labeller_includes(labeller, &process);
+}
+
+static void an_exclusion_that_cannot_be_decided_applies(void **state) {
+    char long_path[1024];
+
+    assert_int_equal(configure("[processes]\nexclude = cgroup:/kubepods cgroup:*/secret pool:admin\n"), 0);
+    assert_false(labeller_includes(labeller, &process));
+    assert_contains(labeller_doubt(labeller, &process), "gone");
+
+    assert_true(includes_cgroup("/system.slice/a.service"));
+    assert_false(includes_cgroup("/kubepods.slice/kubepods-burstable.slice/x"));
+    assert_null(labeller_doubt(labeller, &process));
+    assert_false(includes_cgroup("/../kubepods-burstable.slice/x"));
+    assert_contains(labeller_doubt(labeller, &process), "--cgroupns=host");
+    snprintf(long_path, sizeof(long_path), "/%0600d/secret", 0);
+    assert_false(includes_cgroup(long_path));
+
+    process.lacks_pool = true;
+    assert_false(includes_cgroup("/system.slice/a.service"));
+}
+
+static void rules_and_parameters_match_however_a_url_is_encoded(void **state) {
+    assert_int_equal(configure("[endpoints]\nrule = /caf\u00e9/{x} one\nrule = /a%20b two\n"), 0);
+    assert_string_equal(endpoint("/caf%C3%a9/1"), "one");
+    assert_string_equal(endpoint("/caf\u00e9/1"), "one");
+    assert_string_equal(endpoint("/%61%20b?%61ction=edit"), "two?action=edit");
+    assert_string_not_equal(endpoint("/caf%C3%A9%2F1"), "one");
+}
+
+static void what_was_cut_says_so(void **state) {
+    assert_string_equal(label(LABEL_ENDPOINT, (struct request_facts){.uri = "/a?b=c", .is_uri_cut = true}),
+                        "/a{cut}");
+    assert_string_equal(label(LABEL_ENTRY, (struct request_facts){.is_script_cut = true}), "{cut}");
+    assert_int_equal(configure("[endpoints]\nparameters =\n"), 0);
+    assert_string_equal(label(LABEL_ENDPOINT, (struct request_facts){.uri = "/a?b=c", .is_uri_cut = true}),
+                        "/a");
+}
 
 static void cgroups_name_units_containers_and_pods(void **state) {
     static const char *const cases[][4] = {
@@ -375,6 +421,9 @@ int main(void) {
         TEST(the_most_labels_fit_in_a_set),
         TEST(mistakes_are_explained),
         TEST(processes_are_filtered),
+        TEST(an_exclusion_that_cannot_be_decided_applies),
+        TEST(rules_and_parameters_match_however_a_url_is_encoded),
+        TEST(what_was_cut_says_so),
         TEST(cgroups_name_units_containers_and_pods),
         TEST(a_lack_of_memory_is_survived),
     };

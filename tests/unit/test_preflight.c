@@ -72,7 +72,6 @@ static void kernels_that_can_freeze_are_refused(void **state) {
         {false, "6.0.0-6-amd64", "#1 SMP Debian 12.2.0-14"},
         {false, "6.2.0-39-generic", "#40-Ubuntu SMP", "Ubuntu 6.2.0-39.40-generic 6.2.16"},
         {true, "6.1.0-1036-oem", "#36-Ubuntu SMP", "Ubuntu 6.1.0-1036.36-oem 6.1.73"},
-        {true, "5.14.0-427.13.1.el9_4.x86_64"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(kernels); i++) {
@@ -124,6 +123,14 @@ static void other_obstacles_are_named(void **state) {
     expect(&host, true, "/sys/kernel/btf/vmlinux", "CONFIG_DEBUG_INFO_BTF");
     host = good_host(), host.lacks_bpf_loop = true;
     expect(&host, true, "bpf_loop", "upgrade");
+    host = good_host(), host.lacks_switch_state = true;
+    expect(&host, true, "5.18", "upgrade");
+    host = good_host(), snprintf(host.uname.release, sizeof(host.uname.release), "5.14.0-503.el9.x86_64");
+    expect(&host, false, "cannot tell", "copy_from_user_nofault");
+    host = good_host(), snprintf(host.apparmor_profile, sizeof(host.apparmor_profile), "docker-default");
+    expect(&host, false, "'docker-default'", "apparmor=unconfined");
+    host = good_host(), host.in_cgroup_namespace = true;
+    expect(&host, false, "cgroup namespace", "--cgroupns=host");
     host = good_host(), host.in_user_namespace = true;
     expect(&host, true, "user namespace", "--userns=host");
     host = good_host(), host.has_own_proc = false;

@@ -57,7 +57,7 @@ static void add_function(struct scene *scene, uint64_t id, size_t name_bytes) {
 }
 
 static void begin(struct scene *scene, const char *id, const char *debug) {
-    const char *fields[N_FIELDS] = {[FIELD_REQUEST_ID] = id, [FIELD_DEBUG] = debug, [FIELD_URI] = "/a"};
+    const char *fields[N_FIELDS] = {[FIELD_FIRST_ID] = id, [FIELD_DEBUG] = debug, [FIELD_URI] = "/a"};
     struct request_begin_event event = {.server = SERVER_FPM};
     char *end = event.text;
 
@@ -238,7 +238,60 @@ static void test_lost_events_never_mislabel_a_sample(void **state) {
     assert_int_equal(weight_of(window, "f2", NULL).n_ticks, 1);
     assert_int_equal(weight_of(window, "f2", "a").n_ticks + weight_of(window, "f2", "c").n_ticks, 0);
     assert_int_equal(weight_of(window, FRAME_UNKNOWN, "c").n_ticks, 1);
-    assert_int_equal(window->requests[0].flags, REQUEST_FINAL | REQUEST_APPROXIMATE);
+    assert_int_equal(window->requests[0].flags, REQUEST_FINAL | REQUEST_APPROXIMATE | REQUEST_INCOMPLETE);
+}
+
+static void test_a_request_whose_end_was_lost_lasts_as_long_as_it_was_charged(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    SCENE(scene);
+
+    begin(&scene, "a", NULL);
+    sample(&scene, EVENT_WAIT_BEGIN, 0, 1, 1, 1);
+    scene.now_ns += 2 * NS_PER_SEC;
+    window_free(take_window(&scene));
+    begin(&scene, "b", NULL);
+    window = take_window(&scene);
+
+    assert_int_equal(window->requests[0].blocked_ns, 2 * NS_PER_SEC);
+    assert_int_equal(window->requests[0].duration_ns, 2 * NS_PER_SEC);
+    assert_int_equal(window->requests[0].cpu_ns, 0);
+}
+
+static void test_time_that_the_scheduler_did_not_count_is_not_cpu_time(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    SCENE(scene);
+
+    for (unsigned flags = 0; flags <= EVENT_INCOMPLETE; flags += EVENT_INCOMPLETE) {
+        struct request_end_event event = {.cpu_ns = 100 * NS_PER_MS};
+
+        begin(&scene, "r", NULL);
+        scene.now_ns += 300 * NS_PER_MS;
+        send_event(&scene, &event.event, EVENT_REQUEST_END, flags, sizeof(event));
+    }
+    window = take_window(&scene);
+
+    assert_int_equal(window->requests[0].cpu_ns, 100 * NS_PER_MS);
+    assert_int_equal(window->requests[0].runnable_ns, 200 * NS_PER_MS);
+    assert_int_equal(window->requests[1].cpu_ns, 100 * NS_PER_MS);
+    assert_int_equal(window->requests[1].runnable_ns, 0);
+}
+
+static void test_ever_slower_requests_keep_one_timeline_past_the_cap(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    SCENE(scene);
+
+    for (uint64_t i = 0; i < 20; i++) {
+        begin(&scene, "r", NULL);
+        tick(&scene, 1);
+        scene.now_ns += NS_PER_SEC + i;
+        end(&scene);
+    }
+    window = take_window(&scene);
+
+    for (size_t i = 0; i < 20; i++) {
+        assert_int_equal(window->requests[i].n_spans, i < 10 || i == 19);
+        assert_int_equal(window->requests[i].flags & REQUEST_CAPPED, i < 10 || i == 19 ? 0 : REQUEST_CAPPED);
+    }
 }
 
 static int only_first_is_alive(void *context, uint32_t pid, uint64_t *ret_request_ns) {
@@ -394,6 +447,9 @@ int main(void) {
         cmocka_unit_test(test_a_wait_is_cut_at_each_window_and_counted_once),
         cmocka_unit_test(test_waits_that_recur_keep_their_own_stacks_from_window_to_window),
         cmocka_unit_test(test_lost_events_never_mislabel_a_sample),
+        cmocka_unit_test(test_a_request_whose_end_was_lost_lasts_as_long_as_it_was_charged),
+        cmocka_unit_test(test_time_that_the_scheduler_did_not_count_is_not_cpu_time),
+        cmocka_unit_test(test_ever_slower_requests_keep_one_timeline_past_the_cap),
         cmocka_unit_test(test_a_resync_ends_what_the_kernel_has_forgotten),
         cmocka_unit_test(test_a_thinned_wait_borrows_a_stack_only_if_it_is_short),
         cmocka_unit_test(test_a_debug_request_returns_to_the_usual_rate_after_its_time),

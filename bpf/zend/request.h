@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+#pragma once
+
+/* Where requests begin and end. Each time that one of our programs runs in a PHP process, it compares PHP's
+ * state with what it saw last. Beside what target.h lists, the host provides:
+ *
+ *   publish(event, size, priority)         0, or negative if there is no room
+ *   count(counter)
+ *   head_of(context)                       scratch memory, or NULL
+ *   read_task_facts(ret, with_arguments)
+ */
+
+#include "counters.h"
+#include "head.h"
+#include "response.h"
+
+/* A shorter one is seldom killed, and its ticks are spared two reads. */
+#define LONG_REQUEST_NS 100000000ULL
+
+INLINE __u32 request_end_priority(const struct request_state *request) {
+    return request->is_debug ? ENDING | URGENT : ENDING;
+}
+
+/* The event that ends the request, if there is one, or the process with it. */
+INLINE struct request_end_event request_close(const struct process_state *process, enum event_type type,
+                                              __u64 now_ns, __u64 cpu_ns) {
+    const struct request_state *request = &process->request;
+    struct request_end_event out = {
+        .event = event_of(type, process, now_ns),
+        .peak_memory_bytes = request->peak_memory_bytes,
+        .cpu_ns = cpu_ns - request->cpu_at_start_ns,
+        .status = request->status,
+    };
+
+    if (request->seen_ns && !request->is_announced)
+        count(COUNTER_REQUESTS_LOST);
+    out.event.flags = request->is_incomplete ? EVENT_INCOMPLETE : 0;
+    return out;
+}
+
+SUBPROGRAM int request_end(struct process_state *process, const struct sighting *sighting,
+                           __u64 next_php_time) {
+    if (!process || !sighting)
+        return 0;
+
+    struct request_end_event out =
+        request_close(process, EVENT_REQUEST_END, sighting->now_ns, sighting->cpu_ns);
+
+    out.next_php_time = next_php_time;
+    if (process->request.is_announced)
+        publish(&out, sizeof(out), request_end_priority(&process->request));
+    process->request = (struct request_state){0};
+    process->is_request_copy = false;
+    return 0;
+}
+
+/* After head_read(). If the ring is full, the next look tries again. */
+SUBPROGRAM int request_announce(struct process_state *process, struct head *head) {
+    if (!process || !head)
+        return 0;
+
+    struct request_state *request = &process->request;
+    struct event stamp = event_of(EVENT_REQUEST_BEGIN, process, request->seen_ns);
+
+    stamp.flags = (request->phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE) |
+                  (process->is_request_copy ? EVENT_FORKED : 0) |
+                  (request->is_incomplete ? EVENT_INCOMPLETE : 0);
+    if (publish(&head->out, head_finish(head, process, &stamp), request->is_debug ? URGENT : CAN_WAIT) < 0) {
+        request->is_incomplete = true;
+        return 0;
+    }
+    request->is_announced = process->is_title_sent = true;
+    request->is_time_sent = request->php_time != 0;
+    return 0;
+}
+
+INLINE void request_begin(struct process_state *process, const struct head *head,
+                          const struct sighting *sighting) {
+    process->request = (struct request_state){
+        .seen_ns = sighting->now_ns,
+        .cpu_at_start_ns = sighting->cpu_ns,
+        .fingerprint = head->fingerprint,
+        .is_debug = head->values[FIELD_DEBUG] != 0,
+        .lacks_variables = process->server == SERVER_OTHER,
+    };
+}
+
+/* Tells the agent PHP's own start time, and the ID at `id_address` unless that is 0. */
+SUBPROGRAM int request_send_note(struct process_state *process, const struct sighting *sighting,
+                                 __u64 id_address) {
+    struct head *head = sighting ? head_of(sighting->context) : NULL;
+
+    if (!process || !head || !process->request.is_announced)
+        return 0;
+
+    struct request_note_event *note = &head->note;
+    long size = id_address ? target_read_string(note->response_id, sizeof(note->response_id), id_address) : 0;
+
+    /* In FastCGI's buffer the other headers follow, and they are none of the agent's business. */
+    head->cursor = 0;
+    head->end = size > 0 ? size : 0;
+    repeat(head->end, response_id_step, head);
+
+    note->event = event_of(EVENT_REQUEST_NOTE, process, sighting->now_ns);
+    note->php_time = process->request.php_time;
+    publish(note, offsetof(struct request_note_event, response_id) + at_most(head->cursor, MAX_NOTE_ID_BYTES),
+            CAN_WAIT);
+    process->request.is_time_sent = note->php_time != 0;
+    return 0;
+}
+
+/* For a server whose own account of a request we cannot read. */
+SUBPROGRAM int request_read_variables(struct process_state *process, const struct sighting *sighting) {
+    struct head *head = sighting ? head_of(sighting->context) : NULL;
+
+    if (!process || !head || !process->request.is_announced || head_read_variables(head, process) < 0)
+        return 0;
+
+    struct event stamp = event_of(EVENT_REQUEST_HEAD, process, sighting->now_ns);
+
+    process->request.lacks_variables = publish(&head->out, head_finish(head, process, &stamp), CAN_WAIT) < 0;
+    return 0;
+}
+
+SUBPROGRAM int request_read_response(struct process_state *process, const struct sighting *sighting,
+                                     __u32 phase) {
+    struct head *head = sighting ? head_of(sighting->context) : NULL;
+
+    if (!process || !head || process->server == SERVER_CLI)
+        return 0;
+    response_read(head, process, phase,
+                  sighting->context == CONTEXT_TIMER || sighting->may_be_answering || phase == PHASE_IDLE);
+    if (head->response.id_address)
+        request_send_note(process, sighting, head->response.id_address);
+    return 0;
+}
+
+INLINE void request_read_outcome(struct process_state *process, const struct sighting *sighting,
+                                 enum phase phase) {
+    __u64 peak_bytes = phase == PHASE_IDLE ? 0 : engine_peak_memory_bytes(process);
+
+    if (peak_bytes > process->request.peak_memory_bytes)
+        process->request.peak_memory_bytes = peak_bytes;
+    request_read_response(process, sighting, phase);
+}
+
+/* Clears php.is_supported if the layout turns out not to fit. */
+INLINE bool passes_verification(struct process_state *process, enum phase phase) {
+    if (process->is_verified)
+        return true;
+    if (phase == PHASE_IDLE || !engine_find_server(process) || engine_verify(process))
+        return process->is_verified;
+
+    /* While a request ends, what we check is being torn down. */
+    if (phase != PHASE_ENDING && ++process->n_mismatches == MAX_MISMATCHES)
+        process->php.is_supported = false;
+    return false;
+}
+
+enum sameness {
+    SAME,
+    DIFFERENT,
+    COMPARE_HEADS,
+};
+
+/* Is PHP, which is inside a request, still in the one that we know? */
+INLINE enum sameness compare_request(const struct process_state *process, const struct glance *glance,
+                                     enum phase phase, enum context context) {
+    const struct request_state *request = &process->request;
+
+    if (!request->seen_ns)
+        return DIFFERENT;
+    if (process->server == SERVER_CLI) /* a run is one request, up to its exit */
+        return SAME;
+    if (phase < request->phase)
+        return DIFFERENT;
+    if (request->php_time)
+        return request->php_time == glance->php_time ? SAME : DIFFERENT;
+    if (request->time_limit == LIMIT_IN_FORCE)
+        return SAME;
+
+    /* The limit for reading input gives way to the limit for the script. */
+    if (context == CONTEXT_TIMER && request->phase == PHASE_STARTING && phase == PHASE_RUNNING)
+        return SAME;
+    return COMPARE_HEADS;
+}
+
+/* A child of proc_open() or exec() never returns from it. */
+INLINE bool is_on_its_way_to_exec(const struct process_state *process) {
+    return process->is_request_copy && !process->request.seen_ns &&
+           engine_function_of(engine_leaf(&process->php)) == process->forked_in;
+}
+
+/* With PHP inside a request: ends the one that we know if this is another, and makes this one known. */
+SUBPROGRAM int request_identify(struct process_state *process, const struct sighting *sighting,
+                                const struct glance *glance, __u32 phase) {
+    struct head *head = sighting ? head_of(sighting->context) : NULL;
+
+    if (!process || !glance || !head)
+        return 0;
+
+    struct request_state *request = &process->request;
+    enum sameness sameness = compare_request(process, glance, phase, sighting->context);
+    bool has_head = false;
+
+    if (sameness != SAME || !request->is_announced) {
+        read_task_facts(&head->task, !process->is_title_sent);
+
+        /* FastCGI drops its parameters a moment before the request is over. */
+        has_head = head_read(head, process) == 0;
+    }
+    if (sameness == DIFFERENT ||
+        (sameness == COMPARE_HEADS && has_head && head->fingerprint != request->fingerprint)) {
+        if (request->seen_ns)
+            request_end(process, sighting, glance->php_time);
+
+        /* With the last of the PHP code done, a head that has changed may be the old one, caught while it is
+         * cleared. A tick or a preemption can come then, but clearing never blocks. */
+        if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING || sighting->is_blocking ||
+                         engine_leaf(&process->php)))
+            request_begin(process, head, sighting);
+    }
+    if (!request->seen_ns)
+        return 0;
+
+    request->phase = phase;
+    request->php_time = glance->php_time;
+    if (has_head && !request->is_announced && head->fingerprint == request->fingerprint)
+        request_announce(process, head);
+    return 0;
+}
+
+SUBPROGRAM int request_reconcile(struct process_state *process, const struct sighting *sighting,
+                                 const struct glance *glance) {
+    if (!process || !sighting || !glance)
+        return 0;
+
+    struct request_state *request = &process->request;
+    enum phase phase = engine_phase(&process->php, glance);
+
+    if (!passes_verification(process, phase))
+        return 0;
+    if (phase == PHASE_IDLE) {
+        if (process->server == SERVER_CLI)
+            return 0;
+        process->is_request_copy = false;
+        if (request->seen_ns && !request->has_outcome)
+            request_read_outcome(process, sighting, phase);
+        if (request->seen_ns)
+            request_end(process, sighting, 0);
+        return 0;
+    }
+    if (is_on_its_way_to_exec(process))
+        return 0;
+
+    request_identify(process, sighting, glance, phase);
+    if (request->lacks_variables && sighting->context == CONTEXT_TIMER && phase != PHASE_STARTING)
+        request_read_variables(process, sighting);
+
+    /* A shutdown function may set the limit too; the timer that counts comes with no PHP code running. */
+    if (request->seen_ns && phase == PHASE_ENDING && !request->has_outcome) {
+        request_read_outcome(process, sighting, phase);
+        request->has_outcome = sighting->context == CONTEXT_TIMER && !engine_leaf(&process->php);
+    }
+    return 0;
+}
+
+/* With PHP code running. A request that has a limit has armed it, and we looked at it then, so this is the
+ * one that we know and its progress can be taken over as it is. */
+INLINE void follow_by_time_limit(struct process_state *process, const struct glance *glance) {
+    struct request_state *request = &process->request;
+
+    if (request->time_limit != LIMIT_ARMED || !glance->is_started || !engine_has_time_limit(&process->php))
+        return;
+    request->time_limit = LIMIT_IN_FORCE;
+    if (request->phase == PHASE_STARTING) {
+        request->phase = PHASE_RUNNING;
+        request->php_time = glance->php_time;
+    }
+}
+
+/* PHP has set its timer, so what the last setting promised no longer holds. */
+INLINE void request_lose_timer(struct request_state *request) {
+    request->held_opcache = 0;
+    request->time_limit = LIMIT_NONE;
+}
+
+INLINE void request_observe_timer(struct process_state *process, const struct sighting *sighting) {
+    struct request_state *request = &process->request;
+    struct glance glance = {0};
+
+    /* If what PHP clears is a limit that it armed, this look need not compare heads. */
+    if (!sighting->is_arming && request->time_limit == LIMIT_ARMED && engine_has_time_limit(&process->php))
+        request->time_limit = LIMIT_IN_FORCE;
+    if (engine_glance(&process->php, &glance) == 0)
+        request_reconcile(process, sighting, &glance);
+
+    request_lose_timer(request);
+    if (sighting->is_arming && request->seen_ns)
+        request->time_limit = LIMIT_ARMED;
+}
+
+/* At a tick or a switch. Returns the leaf frame. */
+INLINE __u64 request_find_leaf(struct process_state *process, const struct sighting *sighting) {
+    const struct request_state *request = &process->request;
+    bool is_tick = sighting->context == CONTEXT_TICK;
+    bool is_known = request->php_time && request->is_announced;
+    bool is_trusted = !is_tick && is_known && request->time_limit == LIMIT_IN_FORCE;
+    struct glance glance = {0};
+    __u64 leaf = 0;
+
+    /* Waits can come by the thousand, so they take the timer's word. Ticks always look. */
+    if (is_trusted && (leaf = engine_leaf(&process->php)))
+        return leaf;
+    if (engine_glance(&process->php, &glance) < 0)
+        return 0;
+
+    if (is_tick || (glance.is_started && !is_trusted))
+        leaf = engine_leaf(&process->php);
+    if (leaf)
+        follow_by_time_limit(process, &glance);
+
+    /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
+    if (!leaf || !glance.php_time || glance.php_time != request->php_time || !request->is_announced)
+        request_reconcile(process, sighting, &glance);
+    return leaf;
+}
+
+/* Brings process->request up to date. Returns the leaf frame, except at the timer, which has no use for it.
+ */
+INLINE __u64 request_observe(struct process_state *process, const struct sighting *sighting) {
+    const struct request_state *request = &process->request;
+
+    if (sighting->context == CONTEXT_TIMER) {
+        request_observe_timer(process, sighting);
+        return 0;
+    }
+
+    __u64 leaf = request_find_leaf(process, sighting);
+
+    if (request->php_time && !request->is_time_sent)
+        request_send_note(process, sighting, 0);
+    if (!leaf || !request->seen_ns)
+        return leaf;
+    if (request->lacks_variables && request->phase != PHASE_STARTING)
+        request_read_variables(process, sighting);
+
+    /* This may be our last look at it, if nothing will tell us when it ends or if it is killed. */
+    if (sighting->context == CONTEXT_TICK &&
+        (request->time_limit != LIMIT_IN_FORCE || sighting->now_ns - request->seen_ns > LONG_REQUEST_NS))
+        request_read_outcome(process, sighting, PHASE_RUNNING);
+    else if (sighting->may_be_answering)
+        request_read_response(process, sighting, PHASE_RUNNING);
+    return leaf;
+}

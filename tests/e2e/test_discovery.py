@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: MIT
+"""A program that loads PHP as a library is found, whatever it was doing when the agent last looked."""
+import os
+import subprocess
+
+import pytest
+
+from support.agent import ListeningAgent
+from support.flashlamp import Agent, Collector
+from support.process import cpu_seconds, wait_for
+from support.scripts import script
+from support.servers import Apache
+
+# Each line of input is one request, as a server that PHP knows nothing of would run it.
+HOST = r"""
+#include <sapi/embed/php_embed.h>
+static char line[1024];
+static void add_variables(zval *variables) {
+    php_register_variable("REQUEST_URI", strtok(line, " "), variables);
+    php_register_variable("HTTP_X_REQUEST_ID", strtok(NULL, " \n"), variables);
+    php_register_variable("SCRIPT_FILENAME", getenv("SCRIPT"), variables);
+}
+int main(int argc, char **argv) {
+    static char context[4096];
+    php_embed_module.name = argv[1];
+    php_embed_module.pretty_name = argv[2];
+    php_embed_module.php_ini_ignore = 1;
+    php_embed_module.register_server_variables = add_variables;
+    php_embed_init(0, NULL);
+    php_request_shutdown(NULL);
+    memset(context, 'x', sizeof(context));
+    for (puts("ready"); fflush(stdout), fgets(line, sizeof(line), stdin); puts("done")) {
+        zend_file_handle file;
+        SG(server_context) = context;
+        SG(request_info).request_method = "GET";
+        SG(request_info).request_uri = "/index.php";
+        php_request_startup();
+        zend_stream_init_filename(&file, getenv("SCRIPT"));
+        php_execute_script(&file);
+        zend_destroy_file_handle(&file);
+        php_request_shutdown(NULL);
+    }
+}
+"""
+
+# Has 100.5 MiB of code, with the library that it is given or without, and spins.
+TWIN = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+int main(int argc, char **argv) {
+    char line[256];
+    long kib = 0;
+    if (argc > 1 && !dlopen(argv[1], RTLD_NOW))
+        return 1;
+    for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof(line), status);)
+        sscanf(line, "VmLib: %ld", &kib);
+    mmap(NULL, (100 * 1024 + 512 - kib) * 1024, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (;;);
+}
+"""
+
+
+def compile_program(lab, source, *flags):
+    includes = subprocess.check_output(["php-config8.2", "--includes"], text=True).split()
+    lab.run(["cc", "-fPIC", "-D_GNU_SOURCE", *includes, "-o", lab.dir / "program", lab.write("program.c", source), *flags])
+    return lab.dir / "program"
+
+
+def n_found(agent):
+    return agent.metrics()['flashlamp_php_processes{state="supported"}']
+
+
+def test_every_apache_is_found_although_it_unloads_php_as_it_starts(lab):
+    agent = ListeningAgent(lab, "-r", 999, collector=Collector(lab), flush_interval_s=0.1)
+    lab.write("a.php", "")
+    for _ in range(int(os.environ.get("FLASHLAMP_APACHE_STARTS", 15))):
+        apache = Apache(lab, lab.dir, workers=1)
+        apache.request("/a.php")
+        wait_for(lambda: n_found(agent), "this Apache")
+        apache.process.stop()
+        wait_for(lambda: not n_found(agent), "its end")
+
+
+def test_a_wrong_no_does_not_last(lab):
+    """The kernel cannot tell these two processes apart."""
+    program = compile_program(lab, TWIN)
+    agent = ListeningAgent(lab, "-r", 20, collector=Collector(lab))
+    first = lab.start([program])
+    wait_for(lambda: cpu_seconds(first.pid) > 0.2, "some ticks")
+    first.stop()
+    assert not n_found(agent)
+
+    lab.start([program, "libphp8.2.so"])
+    wait_for(lambda: n_found(agent), "the one with PHP")
+
+
+@pytest.mark.parametrize("name, pretty_name", [("cli-server", "unit"), ("litespeed", "LiteSpeed")])
+def test_another_server_has_its_requests_read_from_its_variables(lab, name, pretty_name):
+    path = script(lab, "front.php", "set_time_limit(30); $_SERVER['REQUEST_URI'] = '/changed'; burn(30);")
+    host = lab.start([compile_program(lab, HOST, "-lphp8.2"), name, pretty_name], stdin=subprocess.PIPE,
+                     env={"SCRIPT": str(path)})
+    host.wait_for_output("ready")
+    collector = Collector(lab)
+    Agent(lab, "-r", 999, collector=collector, pid=host.pid)
+    host.popen.stdin.write(b"/shop/cart first\n/shop/search?action=find second\n")
+    host.popen.stdin.flush()
+
+    for request_id, endpoint in (("first", "/shop/cart"), ("second", "/shop/search?action=find")):
+        record = collector.wait_for_execution(request_id)
+        assert (record["labels"]["endpoint"], record["labels"]["entry"]) == (endpoint, "front.php")
+        profile = collector.profile(request_id=request_id)
+        assert profile.total("burn") > 20e6 and profile.label_values("endpoint") == {endpoint}
