@@ -121,6 +121,8 @@ def test_a_long_path_leaves_the_timeline_free(browser, oddities):
             while (texts.nextNode() && !texts.currentNode.data.includes("/wiki/"));
             range.selectNodeContents(texts.currentNode);
             return texts.currentNode.data.includes("/wiki/") && range.getBoundingClientRect().bottom"""))
+        browser.click("🥪Sandwich", "div")  # fails if another button lies over it
+        browser.wait_for_text("Symbol Name")
         browser.driver.switch_to.default_content()
     assert lowest < 30
     file = oddities.get("/api/v1/execution-timeline", request_id="long").json()

@@ -195,7 +195,7 @@ def test_a_list_that_is_cut_or_incomplete_says_so(browser, lab):
     upload(collector, Window(T0 + 10, host="web1").loss(requests=6544))
     browser.click("Show more.")
     browser.wait_for_text("Showing only the first 1,000 requests: more match. Narrow the range")
-    assert "6,544 requests" in browser.find(".requests .losses").text
+    assert "6,544 requests" in browser.find(".requests summary").text
 
 
 def test_a_search_that_costs_too_much_is_owned_up_to(browser, lab):

@@ -68,10 +68,9 @@ function speedscopeFiles() {
     const fontName = find(/\.woff2$/);
     const font = readFileSync(join(SPEEDSCOPE, fontName));
     const js = withoutDemangler(read(join(SPEEDSCOPE, find(/^speedscope-.*\.js$/))));
-    const css = read(join(SPEEDSCOPE, find(/^speedscope-.*\.css$/))).replace(
-        fontName,
-        versioned("speedscope.woff2", font),
-    );
+    const css = read(join(SPEEDSCOPE, find(/^speedscope-.*\.css$/)))
+        .replace(fontName, versioned("speedscope.woff2", font))
+        .concat("\n", read("styles/speedscope.css"));
     const html = fill("html/speedscope.html", {
         script: versioned("speedscope.js", js),
         styles: versioned("speedscope.css", css),

@@ -90,7 +90,7 @@ function NoSamples({ profile, chosen }: { profile: Profile; chosen: ExecutionLis
     );
 }
 
-/** speedscope wraps a title over its chart once it is wider than the window. */
+/** The title must fit between speedscope's buttons. */
 function speedscopeUrl(query: string, name: string): string {
     const title = name.replace(/^(.{48}).+/su, "$1…");
     return `assets/speedscope.html#profileURL=${encodeURIComponent(absolute(query))}&title=${encodeURIComponent(title)}`;
@@ -139,9 +139,7 @@ export function RequestProfile({ selection, chosen }: Props) {
                     nRequests={side.nRequests}
                     timeline={
                         speedscope && (
-                            <div class="scroller request-timeline">
-                                <iframe key={speedscope} src={speedscope} title="Timeline in speedscope" />
-                            </div>
+                            <iframe key={speedscope} src={speedscope} title="Timeline in speedscope" />
                         )
                     }
                 >
