@@ -34,6 +34,7 @@ install-agent: $(BUILD)/man/flashlamp.1
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/nginx" \
 		packaging/nginx/flashlamp.conf packaging/nginx/flashlamp-php.conf
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/apache" packaging/apache/*
+	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/caddy" packaging/caddy/*
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/systemd" packaging/systemd/*.conf
 
 install-collector: $(BUILD)/man/flashlamp-collector.1

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""The versions of PHP that tests run on: Debian's, or those that `make test-matrix` names."""
+"""The builds of PHP that tests run on: Debian's, or those that `make test-matrix` names."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -15,19 +16,27 @@ def present(path):
     return path if path.exists() else None
 
 
-def fetched(name):
-    """As scripts/fetch-php leaves it."""
-    version, folder = tuple(map(int, name.split("."))), MATRIX / name
-    if version == DEBIAN_PHP.version:
+def built(name):
+    """The folder that scripts/fetch-php or scripts/build-php has made."""
+    if not (MATRIX / name / "complete").exists():
+        script = "fetch-php" if re.fullmatch(r"[\d.]+", name) else "build-php"
+        raise pytest.UsageError(f"{name} is not in {MATRIX}: run scripts/{script} {name}")
+    return MATRIX / name
+
+
+def load(name):
+    """`name` is a version, and the words for what is special in its build: "7.4", "8.4-musl-zts"."""
+    number, *traits = name.split("-")
+    version = tuple(map(int, number.split(".")))
+    if version == DEBIAN_PHP.version and not traits:
         return DEBIAN_PHP
-    if not (folder / "complete").exists():
-        raise pytest.UsageError(f"PHP {name} is not in {MATRIX}: run scripts/fetch-php {name}")
+    folder = built(name)
     opcache = present(folder / "opcache.so")
     return Php(version, folder / "bin/php", present(folder / "bin/php-fpm"), present(folder / "bin/php-cgi"),
-               extension_dir=opcache and opcache.resolve().parent)
+               present(folder / "mod_php.so"), opcache and opcache.resolve().parent, tuple(traits))
 
 
-PHPS = [fetched(name) for name in os.environ.get("FLASHLAMP_PHP_VERSIONS", "8.2").split()]
+PHPS = [load(name) for name in os.environ.get("FLASHLAMP_PHP_VERSIONS", "8.2").split()]
 
 
 def headers_of(php):

@@ -23,9 +23,14 @@ class Php:
     cgi: Optional[Path] = None
     apache_module: Optional[Path] = None
     extension_dir: Optional[Path] = None  # None: where it was built to look
+    traits: tuple = ()  # ("musl", "zts")
 
     def __str__(self):
-        return "php{}.{}".format(*self.version)
+        return "-".join(("php{}.{}".format(*self.version), *self.traits))
+
+    @property
+    def is_thread_safe(self):
+        return "zts" in self.traits
 
     @functools.cached_property
     def built_in_extensions(self):

@@ -46,17 +46,29 @@ class Nginx(HttpServer):
         self.process.wait_for_listener(self.port)
 
 
-class Apache(HttpServer):
-    """Prefork Apache with mod_php and mod_unique_id. It serves as www-data, so keep `root` in lab.dir.
+def apache_mpm(php, workers):
+    """Its name and its directives."""
+    if php.is_thread_safe:
+        return "event", {"StartServers": 1, "ThreadLimit": workers, "ThreadsPerChild": workers,
+                         "MinSpareThreads": 1, "MaxSpareThreads": 2 * workers, "MaxRequestWorkers": workers}
+    return "prefork", {"StartServers": workers, "MinSpareServers": 1, "MaxSpareServers": workers + 1,
+                       "MaxRequestWorkers": workers}
 
+
+class Apache(HttpServer):
+    """Apache with mod_php and mod_unique_id. It serves as www-data, so keep `root` in lab.dir.
+
+    Its workers are processes, or with a thread-safe PHP the threads of one process under the event MPM.
     `modules` names more of them ("headers"), and `config` ends the file. The rest is Php.settings()'s.
     """
 
     def __init__(self, lab, root, php=DEBIAN_PHP, workers=2, modules=("unique_id",), config="", **settings):
         folder = lab.folder("apache")
         self.port = free_port()
+        mpm, sizes = apache_mpm(php, workers)
+        sizes = "\n".join(f"{directive} {value}" for directive, value in sizes.items())
         loads = "\n".join(f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so"
-                          for name in ("mpm_prefork", "authz_core", *modules))
+                          for name in (f"mpm_{mpm}", "authz_core", *modules))
         (folder / "php.ini").write_text("\n".join(php.settings(**settings)) + "\n")
         (folder / "httpd.conf").write_text(f"""
             {loads}
@@ -68,10 +80,7 @@ class Apache(HttpServer):
             ErrorLog /dev/stderr
             User www-data
             Group www-data
-            StartServers {workers}
-            MinSpareServers 1
-            MaxSpareServers {workers + 1}
-            MaxRequestWorkers {workers}
+            {sizes}
             DocumentRoot {root}
             <FilesMatch "\\.php$">
                 SetHandler application/x-httpd-php

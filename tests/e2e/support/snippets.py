@@ -32,3 +32,10 @@ def apache_with_snippet(pool, debug_pool, collector_url, token, trusted=TRUSTED)
         <FilesMatch "\\.php$">
             SetHandler "proxy:unix:{pool}|fcgi://localhost"
         </FilesMatch>"""}
+
+
+def caddy_with_snippet(lab, collector_url, token, trusted=TRUSTED):
+    """Options for a FrankenPhp."""
+    path = lab.folder("caddy") / "flashlamp.caddy"
+    path.write_text(edited("caddy/flashlamp.caddy", None, None, collector_url, token, trusted))
+    return {"site": f"import {path}"}
