@@ -27,15 +27,3 @@ void losses_add(struct window *window, const struct loss_reading *before, const 
              MORE(in_agent, LOST_NO_MEMORY) + (n_stateless > MAX_STRAY_SAMPLES ? n_stateless : 0),
              MORE(in_agent, REQUESTS_LOST));
 }
-
-struct loss window_as_loss(const struct window *window, enum loss_cause cause) {
-    const struct profile_times *times = profile_times(window->profile);
-    struct loss loss = {cause, times->start_unix_ns, times->duration_ns,
-                        profile_total(window->profile)->n_ticks};
-
-    for (size_t i = 0; i < window->n_requests; i++)
-        loss.n_requests += request_counts(&window->requests[i]);
-    for (size_t i = 0; i < window->n_tallies; i++)
-        loss.n_requests += window->tallies[i].n_requests;
-    return loss;
-}

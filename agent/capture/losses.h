@@ -15,6 +15,3 @@ struct loss_reading {
 
 /* Adds what was lost between the two. */
 void losses_add(struct window *window, const struct loss_reading *before, const struct loss_reading *after);
-
-/* What is lost with a whole window, beside the losses that it lists. */
-struct loss window_as_loss(const struct window *window, enum loss_cause cause);

@@ -101,6 +101,18 @@ void window_add_loss(struct window *window, struct loss loss) {
     window->n_losses = n;
 }
 
+struct loss window_as_loss(const struct window *window, enum loss_cause cause) {
+    const struct profile_times *times = profile_times(window->profile);
+    struct loss loss = {cause, times->start_unix_ns, times->duration_ns,
+                        profile_total(window->profile)->n_ticks};
+
+    for (size_t i = 0; i < window->n_requests; i++)
+        loss.n_requests += request_counts(&window->requests[i]);
+    for (size_t i = 0; i < window->n_tallies; i++)
+        loss.n_requests += window->tallies[i].n_requests;
+    return loss;
+}
+
 static bool request_is_kept(const struct request_record *record) {
     return record->n_spans > 0 || (record->flags & REQUEST_KEPT_FLAGS);
 }

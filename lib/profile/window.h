@@ -140,6 +140,9 @@ int window_add_tally(struct window *window, struct request_tally tally);
 /* Joins losses of one cause that touch, and the nearest two if there is no room. No count is dropped. */
 void window_add_loss(struct window *window, struct loss loss);
 
+/* What is lost with a whole window, beside the losses that it lists. */
+struct loss window_as_loss(const struct window *window, enum loss_cause cause);
+
 enum window_detail {
     WINDOW_ALL,        /* every request */
     WINDOW_KEPT,       /* debug, slow and failed requests as they are; the others as aggregates */
