@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: MIT
 
 VERSION := 0.1.0
-BUILD ?= build
+
+# `make ARCH=arm64` on an x86-64 machine cross-builds into build/arm64. The names are Debian's.
+HOST_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(shell uname -m)))
+ARCH := $(HOST_ARCH)
+CROSS_ARCH := $(filter-out $(HOST_ARCH),$(ARCH))
+BUILD ?= build$(CROSS_ARCH:%=/%)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

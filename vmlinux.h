@@ -11,11 +11,32 @@
 #define VM_SHARED 0x00000008
 #define ITIMER_PROF 2
 
+/* On arm64 an allocator may keep a tag in a pointer's top byte, and BPF's reads refuse such an address. */
+#ifdef __TARGET_ARCH_arm64
+#define untagged_addr(address) ((const void *)((__u64)(address) << 8 >> 8))
+#else
+#define untagged_addr(address) ((const void *)(address))
+#endif
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+#ifdef __TARGET_ARCH_arm64
+struct pt_regs {
+    __u64 regs[31];
+    __s32 syscallno;
+};
+
+struct thread_struct {
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+#else
 struct pt_regs {
     unsigned long r15;
     unsigned long r14;
+    unsigned long r13;
+    unsigned long r12;
     unsigned long dx;
     unsigned long orig_ax;
 };
@@ -23,6 +44,7 @@ struct pt_regs {
 struct thread_struct {
     unsigned long fsbase;
 };
+#endif
 
 struct timespec64 {
     __s64 tv_sec;

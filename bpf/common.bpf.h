@@ -77,8 +77,8 @@ static __always_inline long publish_sample(struct process_state *process, void *
     return r;
 }
 
-#define target_read(to, size, address) bpf_probe_read_user(to, size, (const void *)(address))
-#define target_read_string(to, size, address) bpf_probe_read_user_str(to, size, (const void *)(address))
+#define target_read(to, size, address) bpf_probe_read_user(to, size, untagged_addr(address))
+#define target_read_string(to, size, address) bpf_probe_read_user_str(to, size, untagged_addr(address))
 #define publish_function(out, size) publish(out, size, (out)->event.flags &EVENT_DEFERRED ? URGENT : CAN_WAIT)
 #define repeat(n, step, context)                  \
     do {                                          \

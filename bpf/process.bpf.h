@@ -72,7 +72,7 @@ static __always_inline struct image_key image_key_of(struct mm_struct *mm, enum 
 
     return (struct image_key){
         .file = {BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size), ctime_sec_of(inode)},
-        .code_bytes = BPF_CORE_READ(mm, exec_vm) * PAGE_BYTES & ~((__u64)grain - 1),
+        .code_bytes = BPF_CORE_READ(mm, exec_vm) * settings.page_bytes & ~((__u64)grain - 1),
     };
 }
 

@@ -28,6 +28,7 @@ struct kernel_settings {
     __u64 names_epoch; /* a new value has every name sent again */
     __u64 wake_bytes;  /* wake the agent once this much is in the ring */
     __u64 full_bytes;  /* the rest of the ring is for the ends of what has begun */
+    __u64 page_bytes;  /* 4, 16 or 64 KiB */
     __u32 pid_namespace;
     __u8 is_on;
     __u8 has_scope;
@@ -38,4 +39,4 @@ struct kernel_settings {
     struct pattern response_id; /* a header */
 };
 
-_Static_assert(sizeof(struct kernel_settings) == 120 + N_FIELDS * 168, "no hidden padding");
+_Static_assert(sizeof(struct kernel_settings) == 128 + N_FIELDS * 168, "no hidden padding");

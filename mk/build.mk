@@ -7,13 +7,39 @@ PROTOC_C ?= protoc-c
 
 GEN := $(BUILD)/gen
 
+# A cross-build takes its libraries from Debian's packages, unpacked into a folder of its own.
+ifeq ($(CROSS_ARCH),arm64)
+CC := aarch64-linux-gnu-gcc
+AR := aarch64-linux-gnu-ar
+SYSROOT := $(BUILD)/sysroot
+SYSROOT_STAMP := $(SYSROOT)/packages
+SYSROOT_FLAGS := --sysroot=$(SYSROOT)
+SYSROOT_PACKAGES := $(shell awk '$$1 == "build"' scripts/packages.txt | grep -o '[^ ]*-dev\b')
+
+# A link to an absolute path would lead to the host's library.
+$(SYSROOT_STAMP): scripts/packages.txt
+	$(Q)[ "$$(cat $@ 2>/dev/null)" = '$(SYSROOT_PACKAGES)' ] || { \
+		printf '  %-7s %s\n' UNPACK $(@D) && rm -rf $(@D) && \
+		scripts/unpack-packages $(ARCH) $(@D) $(SYSROOT_PACKAGES) && \
+		find $(@D)/usr/lib -lname '/*' -printf '$(@D)%l\0%p\0' | xargs -0rn2 ln -sfrT; }
+	$(Q)echo '$(SYSROOT_PACKAGES)' >$@
+else ifneq ($(CROSS_ARCH),)
+$(error ARCH=$(ARCH) cannot be built on $(HOST_ARCH): only arm64 is cross-built)
+endif
+MACHINE := $(shell $(CC) -dumpmachine)
+ifeq ($(CROSS_ARCH)$(MACHINE),arm64)
+$(error $(CC) is missing: run 'sudo scripts/install-packages cross')
+endif
+
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFLASHLAMP_VERSION='"$(VERSION)"' -Ilib -Iinclude -Iagent -I. -I$(GEN)
-COMPILE := $(SOURCE_FLAGS) $(WARNINGS) -pthread -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CPPFLAGS)
+# char is unsigned on arm64, but signed in BPF, with which the agent shares code.
+COMPILE := $(SOURCE_FLAGS) $(WARNINGS) $(SYSROOT_FLAGS) -fsigned-char -pthread -ffile-prefix-map=$(CURDIR)=. \
+	-MMD -MP $(CPPFLAGS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LINK := -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(LDFLAGS)
+LINK := $(SYSROOT_FLAGS) -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(LDFLAGS)
 
 LIB_LIBS := -lprotobuf-c -lz -lzstd -ljansson -linih -lxxhash -lcrypto -lm
 AGENT_LIBS := -lbpf -lelf -lcurl -lmicrohttpd -lhiredis -lncursesw $(LIB_LIBS)
@@ -27,7 +53,7 @@ LIB_SOURCES := $(call sources_in,lib) $(PROTO_SOURCES)
 AGENT_SOURCES := $(call sources_in,agent)
 COLLECTOR_SOURCES := $(call sources_in,collector)
 WEB_HEADERS := $(GEN)/web/collector_files.h $(GEN)/web/viewer_files.h
-GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h) $(WEB_HEADERS)
+GENERATED_HEADERS := $(PROTO_SOURCES:.c=.h) $(WEB_HEADERS) $(SYSROOT_STAMP)
 
 .PHONY: all
 all: $(BUILD)/flashlamp $(BUILD)/flashlamp-collector
@@ -69,4 +95,4 @@ $(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/san/all.a
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(LINK) $(SANITIZE) $(FAULT_WRAPS) $^ -lcmocka $(AGENT_LIBS) $(COLLECTOR_LIBS) -o $@
 
--include $(shell find $(BUILD) -name '*.d' -not -path '*/node_modules/*' 2>/dev/null)
+-include $(shell find $(BUILD) \( -name node_modules -o -name sysroot \) -prune -o -type f -name '*.d' -print 2>/dev/null)

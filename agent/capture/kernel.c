@@ -72,6 +72,7 @@ static int load(struct kernel *kernel, struct error *error) {
     if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
         return preflight_explain("get a random seed", -errno, error);
     settings->pid_namespace = (__u32)pid_namespace.st_ino;
+    settings->page_bytes = (__u64)sysconf(_SC_PAGESIZE);
     settings->full_bytes = ring_bytes - ring_bytes / RING_SHARE_FOR_ENDINGS;
 
     bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);

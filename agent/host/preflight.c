@@ -38,11 +38,14 @@ static bool may_freeze(struct kernel_version version) {
 
 static struct finding judge_kernel(const struct host *host, bool allow_unsafe_kernel) {
     struct kernel_version version = host_kernel_version(host);
+    const char *processor = streq(host->uname.machine, "x86_64")    ? "x86-64"
+                            : streq(host->uname.machine, "aarch64") ? "arm64"
+                                                                    : NULL;
     char name[48];
 
     snprintf(name, sizeof(name), "Linux %u.%u.%u", version.major, version.minor, version.patch);
-    if (!streq(host->uname.machine, "x86_64"))
-        return finding(-EOPNOTSUPP, "use an x86-64 machine", "the %s architecture is unsupported",
+    if (!processor)
+        return finding(-EOPNOTSUPP, "use an x86-64 or arm64 machine", "the %s architecture is unsupported",
                        host->uname.machine);
     if (may_freeze(version))
         return finding(allow_unsafe_kernel ? 0 : -EOPNOTSUPP,
@@ -57,7 +60,7 @@ static struct finding judge_kernel(const struct host *host, bool allow_unsafe_ke
             "%s (%s) works only with backports from later kernels, and we cannot tell whether they "
             "include a freeze of the whole host without its fix",
             name, host->uname.release);
-    return finding(0, NULL, "%s on x86-64 (%s)", name, host->uname.release);
+    return finding(0, NULL, "%s on %s (%s)", name, processor, host->uname.release);
 }
 
 static struct finding judge_privileges(const struct host *host) {

@@ -21,7 +21,7 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
-#define PAGE_BYTES 4096
+#define PAGE_BYTES 4096 /* the smallest: what lies within so many is all there, or none of it is */
 
 enum step {
     STEP_AGAIN,

@@ -137,8 +137,8 @@ static void other_obstacles_are_named(void **state) {
     expect(&host, true, "/proc", "--mount-proc");
     host = good_host(), host.in_pid_namespace = true;
     expect(&host, false, "PID namespace", "--pid=host");
-    host = good_host(), snprintf(host.uname.machine, sizeof(host.uname.machine), "aarch64");
-    expect(&host, true, "aarch64", "x86-64");
+    host = good_host(), snprintf(host.uname.machine, sizeof(host.uname.machine), "riscv64");
+    expect(&host, true, "riscv64", "x86-64 or arm64");
 }
 
 static void a_late_refusal_is_blamed_on_its_likely_cause(void **state) {

@@ -6,9 +6,8 @@ import os
 import struct
 from pathlib import Path
 
-from .process import libc
+from .process import SYS_BPF, libc
 
-SYS_BPF = 321  # x86-64
 BPF_MAP_LOOKUP_ELEM, BPF_MAP_UPDATE_ELEM, BPF_MAP_GET_FD_BY_ID = 1, 2, 14
 BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
 BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32

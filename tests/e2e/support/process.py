@@ -13,7 +13,10 @@ from pathlib import Path
 # Only a failure waits this long, so it can suit a loaded machine or an emulated one.
 TIMEOUT_S = float(os.environ.get("FLASHLAMP_TEST_TIMEOUT", 60))
 
-SYS_WRITE, SYS_RECVFROM, SYS_FLOCK, SYS_OPENAT = 1, 45, 73, 257  # x86-64
+SYS_WRITE, SYS_RECVFROM, SYS_FLOCK, SYS_OPENAT, SYS_BPF = {
+    "x86_64": (1, 45, 73, 257, 321),
+    "aarch64": (64, 207, 32, 56, 280),
+}[os.uname().machine]
 
 libc = ctypes.CDLL(None, use_errno=True)
 
