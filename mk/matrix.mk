@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # `make test-matrix [PHP_VERSIONS='7.4 8.5']`: the tests that depend on PHP's version, on each version.
 
-PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5
+PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5 8.6
 MATRIX_TESTS := $(patsubst %,tests/e2e/test_%.py, \
 	layouts check versions engine shares names places short_lives requests servers status ids) \
 	tests/e2e/test_story.py::test_the_record_matches_what_php_measured

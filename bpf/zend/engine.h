@@ -28,12 +28,15 @@ struct glance {
 
 /* The least that every event needs. */
 INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
-    __u64 sapi[2] = {0}; /* sapi_started is in the word before global_request_time */
+    __u64 started = php->layout.sg_sapi_started, time = php->layout.sg_global_request_time;
+    __u64 sapi[2] = {0}; /* before 8.6, sapi_started is in the word before global_request_time */
 
-    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + php->layout.sg_global_request_time - 8) <
-        0)
+    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + time - 8) < 0)
         return -1;
-    ret->is_started = sapi[0] >> (php->layout.sg_sapi_started % 8 * 8);
+    if (started / 8 + 1 == time / 8)
+        ret->is_started = sapi[0] >> (started % 8 * 8);
+    else
+        ret->is_started = read_u8(php->symbols.sapi_globals + started);
     ret->php_time = sapi[1];
     return 0;
 }

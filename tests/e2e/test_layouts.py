@@ -13,6 +13,7 @@ from support.process import connect, free_port
 
 SCRIPT = ROOT / "scripts/php-layout"
 HEADER = (ROOT / "include/layout.h").read_text()
+STAT_BYTES = {"x86_64": 144, "aarch64": 128}[os.uname().machine]
 
 
 def numbers(pattern, text):
@@ -21,7 +22,8 @@ def numbers(pattern, text):
 
 def table_entry(php):
     entries = re.split(r'\.name = "([\d.]+)"', (ROOT / "agent/php/layouts.c").read_text())[1:]
-    return numbers(r"(\w+) = (\w+),", dict(zip(entries[::2], entries[1::2]))["{}.{}".format(*php.version)])
+    entry = dict(zip(entries[::2], entries[1::2]))["{}.{}".format(*php.version)]
+    return numbers(r"(\w+) = (\w+),", re.sub(r"STAT_BYTES \+ (\d+)", lambda m: str(STAT_BYTES + int(m[1])), entry))
 
 
 def test_table_and_constants_are_those_of_the_headers(lab, php):
