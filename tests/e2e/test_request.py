@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import time
 import urllib.parse
 from types import SimpleNamespace
 
 import pytest
 
 from support.agent import Parrot
+from support.envelope import DEBUG, INCOMPLETE, Window, upload
 from support.flashlamp import FLASHLAMP, Agent, Collector
 from support.php import Fpm
 from support.pprof import Profile
@@ -123,6 +125,15 @@ def test_says_when_the_header_was_not_honoured(site):
     result = site.request(f"{site.url}/index.php", tokens=("--token-file", site.read_token))
 
     assert "ordinary rate" in result.stderr and "call_backend" in result.stdout
+
+
+def test_says_when_samples_were_lost(site, lab):
+    upload(site.collector, Window(time.time() + 60).request("holed", {"work": 1}, flags=DEBUG | INCOMPLETE))
+    server = Parrot(lab, b"HTTP/1.0 200 OK\r\nX-Request-Id: holed\r\n\r\n")
+    result = site.request("-o", site.out / "holed.html", server.url)
+
+    assert "1 of 1 lost some of their samples" in result.stderr
+    assert "some of the samples were lost" in (site.out / "holed.html").read_text()
 
 
 def test_says_when_no_profile_comes(site):
