@@ -6,7 +6,8 @@ SOAK_MINUTES ?= 20
 
 .PHONY: bench soak
 bench:
-	$(call prepare,build wiki bench)
+	$(call prepare,build wiki bench compile)
+	$(Q)$(if $(filter overhead scaling,$(BENCH)),scripts/build-php frankenphp)
 	+$(Q)$(MAKE) --silent $(BUILD)/bench/make_fleet $(BUILD)/bench/replay
 	$(Q)$(HAND_BACK)
 	$(Q)status=0; for name in $(BENCH); do \

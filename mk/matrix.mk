@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: MIT
-# `make test-matrix [PHP_VERSIONS='7.4 8.5']`: the tests that depend on PHP's version, on each version.
+# `make test-matrix [PHP_VERSIONS='7.4 8.4-zts']`: the tests that depend on PHP's version, on each version.
 
-PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5 8.6
+PHP_VERSIONS ?= 7.3 7.4 8.0 8.1 8.2 8.3 8.4 8.5 8.6 8.4-zts 8.4-musl 8.4-musl-zts
+# A name with a dash is of a build that no package has.
+COMPILED_PHPS := $(foreach name,$(PHP_VERSIONS),$(if $(findstring -,$(name)),$(name)))
+FETCHED_PHPS := $(filter-out $(COMPILED_PHPS),$(PHP_VERSIONS))
 MATRIX_TESTS := $(patsubst %,tests/e2e/test_%.py, \
 	layouts check versions engine shares names places short_lives requests servers status ids) \
 	tests/e2e/test_story.py::test_the_record_matches_what_php_measured
 
 .PHONY: test-matrix
 test-matrix:
-	$(call prepare,build wiki test matrix)
-	$(Q)scripts/fetch-php $(PHP_VERSIONS)
+	$(call prepare,build wiki test matrix $(if $(COMPILED_PHPS),compile))
+	$(Q)$(if $(FETCHED_PHPS),scripts/fetch-php $(FETCHED_PHPS))
+	$(Q)$(if $(COMPILED_PHPS),scripts/build-php $(COMPILED_PHPS))
 	$(Q)FLASHLAMP_PHP_VERSIONS='$(PHP_VERSIONS)' $(PYTHON) -m pytest -q $(MATRIX_TESTS)

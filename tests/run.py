@@ -2,9 +2,11 @@
 """`make test`: builds, lints, runs every kind of test, and ends with one total.
 
 A stage that fails does not stop the next. A failure that no test accounts for (a compiler, a linter, a crash)
-counts as one failed test; a linter that passes counts for nothing.
+counts as one failed test; a linter that passes counts for nothing. If FLASHLAMP_TALLY names a file, the
+stages of earlier runs are kept there, and the total includes them.
 """
 import collections
+import json
 import os
 import re
 import subprocess
@@ -60,6 +62,10 @@ def unit_test(source):
     return tap_test(source, [BUILD / "unit" / source.stem])
 
 
+def web_tests():
+    return tap_test("test-web", ["make", "-s", "test-web"])
+
+
 def fuzzer(source):
     seeds = source.parent / "corpus" / source.stem.removeprefix("fuzz_")
     with tempfile.TemporaryDirectory() as found:
@@ -75,12 +81,13 @@ def for_each(test, pattern):
         return sum(pool.map(test, sorted(Path().glob(pattern))), collections.Counter())
 
 
-def pytest(*arguments, may_be_empty=False):
+def pytest(*arguments, may_be_empty=False, **environment):
     counts = collections.Counter()
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         status = subprocess.run([sys.executable, "-m", "pytest", "-q", "--durations=5",
-                                 f"--junitxml={report}", *arguments]).returncode
+                                 f"--junitxml={report}", *arguments],
+                                env={**os.environ, **environment}).returncode
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
             tags = {child.tag for child in case}
             counts["failed" if tags & {"failure", "error"} else
@@ -95,26 +102,33 @@ def describe(counts):
 STAGES = {
     "build": lambda: make("test-programs"),
     "lint": lambda: make("lint"),
-    "unit": lambda: for_each(unit_test, "tests/unit/test_*.c") + tap_test("test-web", ["make", "-s", "test-web"]),
+    "unit": lambda: for_each(unit_test, "tests/unit/test_*.c") + web_tests(),
     "fuzz": lambda: for_each(fuzzer, "tests/fuzz/fuzz_*.c"),
     "e2e": lambda: pytest(f"--numprocesses={JOBS}", "--dist=loadfile", "-m", "not alone"),
     "alone": lambda: pytest("-m", "alone", may_be_empty=True),
 }
 
 
-def main(names):
-    if unknown := set(names) - set(STAGES):
-        sys.exit(f"no stage is called {', '.join(unknown)}; there are: {', '.join(STAGES)}")
-    total, summary = collections.Counter(), []
-    for name in names:
+def main(stages, names):
+    if unknown := set(names) - set(stages):
+        sys.exit(f"no stage is called {', '.join(unknown)}; there are: {', '.join(stages)}")
+    kept = Path(os.environ.pop("FLASHLAMP_TALLY", os.devnull))
+    results = json.loads(kept.read_text() or "[]")
+    for name in names or stages:
         print(f"== {name}", flush=True)
         start = time.monotonic()
-        counts = STAGES[name]()
-        summary.append(f"  {name:6}{time.monotonic() - start:4.0f} s  {describe(counts) if counts else 'ok'}")
-        total += counts
-    print("", *summary, describe(total), sep="\n")
+        counts = stages[name]()
+        results.append((name, time.monotonic() - start, counts))
+    kept.write_text(json.dumps(results))
+
+    total = collections.Counter()
+    print()
+    for name, seconds, counts in results:
+        print(f"  {name:9}{seconds:4.0f} s  {describe(collections.Counter(counts)) if counts else 'ok'}")
+        total.update(counts)
+    print(describe(total))
     return 1 if total["failed"] else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or list(STAGES)))
+    sys.exit(main(STAGES, sys.argv[1:]))

@@ -7,12 +7,12 @@ import time
 
 from accounting import WARM_UP_S, measure, measure_agent, repeat_for
 from report import main
-from support import bpf
+from support import bpf, threaded
 from support.flashlamp import Agent, Collector, Record
 from support.lab import Lab
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
-from support.servers import Redis
+from support.servers import Nginx, Redis
 
 PHPSPY = os.environ.get("PHPSPY")
 
@@ -54,9 +54,9 @@ for ($last = hrtime(true); $ran < 1e9; $last = $now) {
 echo $lost / $ran;"""
 
 
-def page_of(nginx, headers=None):
+def page_of(server, headers=None, path=MAIN_PAGE):
     def fetch():
-        response = nginx.request(MAIN_PAGE, headers)
+        response = server.request(path, headers)
         assert response.status == 200, response.text
 
     return fetch
@@ -126,6 +126,34 @@ def mediawiki(lab, report):
 def mediawiki_in_memory(lab, report):
     """The same with all files in memory, so that a page does not wait for SQLite to reach the disk"""
     mediawiki(lab.enter_context(Lab("/dev/shm")), report)
+
+
+def frankenphp(lab, report):
+    """The default agent as a share of the server's CPU, on one 25 ms page under FPM and under FrankenPHP
+
+    The thread-safe build lacks MediaWiki's extensions, so the page is made up: 40 frames deep, with 5 waits.
+    """
+    collector = Collector(lab)
+    path = threaded.page(lab, "page", page="""
+        $descend = function ($depth) use (&$descend) {
+            if ($depth) return $descend($depth - 1);
+            burn(5);
+            usleep(100);
+        };
+        for ($i = 0; $i < 5; $i++) $descend(36);""")
+    classic, worker = (threaded.Application(lab, mode) for mode in threaded.FRANKENPHP_MODES)
+    fpm = Fpm(lab, opcache=True, ini={"max_execution_time": 600})
+    servers = {"FPM": (fpm, Nginx(lab, classic.index.parent, fpm, server="rewrite ^ /index.php;")),
+               "FrankenPHP, classic": (classic.server,) * 2, "FrankenPHP, worker": (worker.server,) * 2}
+
+    costs = collections.defaultdict(list)
+    for _ in report.rounds:
+        for name, (php, front) in servers.items():
+            fetch = page_of(front, {"X-Request-Id": "0123456789abcdef"}, f"/{path.stem}")
+            costs[name].append(measure_agent(lab, collector, php.cpu_seconds, fetch, pid=php.pid))
+    for name in servers:
+        report.row(f"{name}: CPU for a page", (1000 * cost.php / cost.count for cost in costs[name]), "ms")
+        show_agent(report, f"{name}: Flashlamp, 99 Hz", costs[name], None)
 
 
 def redis(lab, report):
@@ -205,4 +233,4 @@ def timer(lab, report):
 
 
 if __name__ == "__main__":
-    main(mediawiki, mediawiki_in_memory, redis, single_request, timer)
+    main(mediawiki, mediawiki_in_memory, frankenphp, redis, single_request, timer)

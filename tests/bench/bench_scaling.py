@@ -4,6 +4,7 @@ import collections
 import os
 import sys
 import time
+import uuid
 
 from accounting import WINDOW_S, measure, measure_agent
 from report import main
@@ -13,6 +14,7 @@ from support.lab import Lab
 from support.mediawiki import MAIN_PAGE, MediaWiki
 from support.php import DEBIAN_PHP, Fpm
 from support.process import cpu_seconds
+from support.threaded import Application, Gate, page
 
 PING_PONG = """
 import os
@@ -90,6 +92,24 @@ def workers(lab, report):
     report.row("    maps", (cost.memory[1] / 1e6 for cost in costs[500]), "MB")
 
 
+def threads(lab, report):
+    """The default agent beside one FrankenPHP process whose 500 threads are all in requests at once"""
+    gate, collector = Gate(lab), Collector(lab)
+    path = page(lab, "a", a=f"{gate.code} burn(2);")
+    application = Application(lab, "classic", threads=500)
+
+    def flood():
+        with gate.holding(application, {uuid.uuid4().hex: path for _ in range(500)}):
+            pass
+
+    # Much of this process's time is Go's, so PHP's is not known.
+    costs = [measure_agent(lab, collector, lambda: 0, flood, pid=application.pid) for _ in report.rounds]
+    assert len(collector.get("/api/v1/requests", limit=1000).json()["requests"]) == 1000
+    report.row("Agent's memory with its maps, 500 threads", (sum(cost.memory) / 1e6 for cost in costs),
+               "MB", 48)
+    report.row("    maps", (cost.memory[1] / 1e6 for cost in costs), "MB")
+
+
 def short_requests(lab, report):
     """BPF time for a request that no tick finds: every program, the client's switches included"""
     fpm, script = Fpm(lab, opcache=True), lab.write("empty.php", "<?php ")
@@ -162,4 +182,4 @@ def start_up(lab, report):
 
 
 if __name__ == "__main__":
-    main(depth, workers, short_requests, bystanders, idle, start_up)
+    main(depth, workers, threads, short_requests, bystanders, idle, start_up)

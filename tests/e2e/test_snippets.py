@@ -48,6 +48,7 @@ def serve(request, lab, site):
         return Apache(lab, site.root, **apache_with_snippet(*values, **options))
 
     start.has_pools = request.param != "apache-mod_php"
+    start.as_a_browser_sees = str
     return start
 
 
@@ -83,7 +84,7 @@ def test_an_id_from_upstream_is_kept_and_found(serve, site):
 def test_a_trusted_clients_link_leads_to_its_debug_profile(serve, site):
     response = serve().request("/index.php", DEBUG)
     request_id = response.headers["x-request-id"]
-    assert {"x-request-id", "excimer-ui-link"} <= set(response.headers.keys())
+    assert {"x-request-id", "excimer-ui-link"} <= set(map(serve.as_a_browser_sees, response.headers))
     assert response.headers["excimer-ui-link"] == f"{site.collector.url}/request/{request_id}"
     assert (response.json()["pool"] == "debug") == serve.has_pools
 
