@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # `make test`: every check that runs on Debian 12's packages alone. `make test-vm`: those that need a host of
-# their own.
+# their own. `make test-kernels`: a request on Linux 6.1, 6.12 and arm64. `make test-arm64`: much more on arm64.
 
 .PHONY: test test-programs
 test:
@@ -9,20 +9,39 @@ test:
 
 test-programs: all $(UNIT_TESTS) $(FUZZ_PROGRAMS)
 
-FLASHLAMP_GUEST ?= $(BUILD)/guest
-export FLASHLAMP_GUEST
-
-.PHONY: guest-image
-guest-image: $(FLASHLAMP_GUEST)/root.img
-
-$(FLASHLAMP_GUEST)/root.img:
-	$(call step,GUEST,$@)
+.PHONY: guest-image guest-image-arm64
+guest-image:
 	$(Q)scripts/install-packages vm
-	$(Q)scripts/guest-image $(@D)
+	$(Q)scripts/guest-image amd64
+
+guest-image-arm64:
+	$(Q)scripts/install-packages vm
+	$(Q)scripts/guest-image arm64
 
 GUEST_PYTEST := python3 -m pytest -v --tb=short --timeout=1200
 
 .PHONY: test-vm
 test-vm: guest-image deb
 	$(Q)scripts/guest --systemd $(GUEST_PYTEST) tests/vm/test_service.py; status=$$?; \
-		scripts/guest --copy scripts $(GUEST_PYTEST) tests/vm/test_kernel.py && exit $$status
+		scripts/guest --copy scripts $(GUEST_PYTEST) $(patsubst %,tests/vm/test_%.py,loading confined kernel) \
+		&& exit $$status
+
+define prepare_arm64
+	$(call prepare,build cross vm)
+	+$(Q)$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --silent ARCH=arm64 BUILD=$(BUILD)/arm64 all; \
+		status=$$?; $(HAND_BACK); exit $$status
+	$(Q)scripts/guest-image arm64
+endef
+
+.PHONY: test-kernels test-arm64
+test-kernels: guest-image
+	$(prepare_arm64)
+	$(Q)status=0; for guest in '--linux 6.1' '--linux 6.12' --arm64; do \
+		scripts/guest $$guest $(GUEST_PYTEST) tests/vm/test_loading.py || status=1; \
+	done; exit $$status
+
+ARM64_TESTS := $(patsubst %,tests/e2e/test_%.py,engine requests waits status ids)
+
+test-arm64:
+	$(prepare_arm64)
+	$(Q)scripts/guest --arm64 $(GUEST_PYTEST) $(ARM64_TESTS)

@@ -7,33 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, bpf
+from support import ROOT
 from support.flashlamp import FLASHLAMP, WHOLE_HOST, CollectorApi, Record
 from support.php import DEBIAN_PHP, Fpm
 from support.pprof import Profile
 from support.process import cpu_seconds
-from support.workload import use_cpu
+from support.workload import spinner, use_cpu
 
-VERIFIER_LIMIT = 1_000_000
 NEEDED = ("bpf", "perfmon", "sys_ptrace", "dac_read_search", "checkpoint_restore")
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
-
-
-def spinner(lab, name, *wrapper):
-    process = lab.start([*wrapper, *DEBIAN_PHP.command("-r", f"function {name}() {{ echo 'go'; for (;;); }}"
-                                                             f"{name}();")])
-    process.wait_for_output("go")
-    return process
-
-
-def test_every_program_passes_the_verifier_with_room_to_spare(lab, capsys):
-    record = Record(lab, "--clock", "wall", pid=WHOLE_HOST)
-    programs = bpf.programs(record.process.pid)
-    counts = {name: int(fields["verified_insns"]) for name, fields in programs.items()}
-    with capsys.disabled():
-        print("\nVerified instructions:", ", ".join(f"{name} {count}" for name, count in counts.items()))
-    assert {"on_tick", "on_switch"} <= set(counts)
-    assert max(counts.values()) < VERIFIER_LIMIT / 4
 
 
 def test_record_covers_the_whole_host(lab):

@@ -49,11 +49,11 @@ class Agent:
     """`flashlamp agent`, sampling by the time that the constructor returns.
 
     It reads `config`, the text of its file, and never the host's. With flush_interval_s=None the file or the
-    default decides.
+    default decides. `wrapper` goes before the command.
     """
 
     def __init__(self, lab, *flags, collector=None, pid=None, config="", flush_interval_s=0.5, state_dir=None,
-                 **options):
+                 wrapper=(), **options):
         folder = lab.folder("agent")
         self.state_dir = state_dir or folder / "state"
         self.config = folder / "flashlamp.conf"
@@ -62,7 +62,7 @@ class Agent:
             flags = ("--collector", collector.url, *flags)
         if flush_interval_s:
             flags = ("--flush-interval", flush_interval_s, *flags)
-        self.process = lab.start([FLASHLAMP, "agent", *scope(pid), "--config", self.config,
+        self.process = lab.start([*wrapper, FLASHLAMP, "agent", *scope(pid), "--config", self.config,
                                   "--state-dir", self.state_dir, *flags], **options)
         self.pid = self.process.pid
         self.process.wait_for_log(READY)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """One small script with a known stack, for tests of where PHP runs rather than of what it does."""
 from .engine import PRELUDE
+from .php import DEBIAN_PHP
 from .process import cpu_seconds
 
 SCRIPT = PRELUDE + """
@@ -26,6 +27,14 @@ def serve(server, script, request_id):
     response = server.request(script, headers={"X-Request-Id": request_id})
     assert response.status == 200, response.text
     return {"request_id": request_id, "php_version": response.text.strip()}
+
+
+def spinner(lab, name, *wrapper):
+    """A PHP that stays in the function `name` for good."""
+    process = lab.start([*wrapper, *DEBIAN_PHP.command("-r", f"function {name}() {{ echo 'go'; for (;;); }}"
+                                                             f"{name}();")])
+    process.wait_for_output("go")
+    return process
 
 
 def use_cpu(process, seconds=0.2):
