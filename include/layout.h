@@ -54,6 +54,11 @@ struct php_layout {
 
 _Static_assert(sizeof(struct php_layout) == 64, "no hidden padding");
 
+/* The members of zend_op_array lie within so many bytes, which are read at once. */
+enum {
+    FUNCTION_READ_BYTES = 256
+};
+
 /* The symbols that we read: offsets from a file's load bias, or addresses in a process. */
 struct php_symbols {
     __u64 executor_globals;

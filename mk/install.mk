@@ -31,6 +31,7 @@ install: install-agent install-collector
 
 install-agent: $(BUILD)/man/flashlamp.1
 	$(call install_program,flashlamp,flashlamp.conf)
+	$(Q)install -m 755 scripts/php-layout "$(DESTDIR)$(BINDIR)/flashlamp-php-layout"
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/nginx" \
 		packaging/nginx/flashlamp.conf packaging/nginx/flashlamp-php.conf
 	$(Q)install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/flashlamp/examples/apache" packaging/apache/*
@@ -44,6 +45,7 @@ install-collector: $(BUILD)/man/flashlamp-collector.1
 
 # Settings and data stay.
 uninstall:
+	$(Q)rm -f "$(DESTDIR)$(BINDIR)/flashlamp-php-layout"
 	$(Q)for name in flashlamp flashlamp-collector; do \
 		rm -rf "$(DESTDIR)$(BINDIR)/$$name" "$(DESTDIR)$(UNITDIR)/$$name.service" "$(DESTDIR)$(DOCDIR)/$$name" \
 			"$(DESTDIR)$(DATADIR)/man/man1/$$name.1" "$(DESTDIR)$(DATADIR)/bash-completion/completions/$$name"; \

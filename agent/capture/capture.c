@@ -281,6 +281,10 @@ static int configure(struct capture *capture, const struct capture_options *opti
     kernel_set_batching(capture->kernel, !options->debug.header);
     ticker_set_period(capture->ticker, NS_PER_SEC / options->rate_hz);
     tracker_reconfigure(capture->tracker, options);
+    if (discovery_set_layouts(capture->discovery, &options->layouts) && settings->is_on) {
+        capture->needs_scan = true;
+        schedule_chores(capture, SETTLE_NS);
+    }
     if (new_fast_ticker)
         capture->fast_ticker = TAKE_PTR(new_fast_ticker);
     else if (!options->debug.header)

@@ -11,6 +11,7 @@
 #include "capture/fields.h"
 #include "counters.h"
 #include "label/labeller.h"
+#include "php/layouts.h"
 #include "profile/window.h"
 
 #define CAPTURE_DEFAULT_RATE_HZ 99
@@ -34,6 +35,7 @@ struct capture_options {
     bool allow_unsafe_kernel; /* run where reading user memory may freeze the host */
     bool measure_cost;        /* have the kernel time BPF programs, at a small cost to each one on the host */
     struct labeller *labeller;
+    struct given_layouts layouts;
 
     const char *id_sources; /* see fields.h */
     const char *response_id_header;

@@ -22,6 +22,7 @@ struct discovery {
     struct kernel *kernel;
     struct reader *reader;
     struct sink sink;
+    struct given_layouts layouts;
     struct php_finder *finder;
     struct map reported; /* a set of files */
     pid_t root;
@@ -66,8 +67,8 @@ static void report_once(struct discovery *discovery, const struct php_process *f
     if (binary->verdict == PHP_SUPPORTED)
         log_debug("found PHP %s in %s", binary->version, found->path);
     else
-        log_warning("not profiling %s (PHP %s): %s", found->path,
-                    binary->version[0] ? binary->version : "of unknown version", binary->reason);
+        log_warning("not profiling %s (PHP %s): %s; %s", found->path,
+                    binary->version[0] ? binary->version : "of unknown version", binary->reason, binary->fix);
 }
 
 static void release_events(const struct discovery *discovery, const struct buffer *held, bool names_only) {
@@ -131,7 +132,7 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
     return r;
 }
 
-/* Returns 1 if the kernel did not know the process, or had PHP at the wrong address. */
+/* Returns 1 if the kernel did not know the process, or had PHP at another address or in another layout. */
 static int attach(struct discovery *discovery, const struct candidate *candidate) {
     const struct php_process *found = &candidate->found;
     struct interpreter php = interpreter_of(&found->binary, found->load_bias);
@@ -141,7 +142,8 @@ static int attach(struct discovery *discovery, const struct candidate *candidate
 
     report_once(discovery, found);
     if (kernel_get_process(discovery->kernel, candidate->pidfd, &known) == 0) {
-        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0) {
+        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0 &&
+            memcmp(&known.php.layout, &php.layout, sizeof(php.layout)) == 0) {
             if (known.php.is_supported)
                 reader_find_server(discovery->reader, &memory, &known);
             return 0;
@@ -168,8 +170,8 @@ void discovery_add_file(struct discovery *discovery, const char *path) {
     struct stat file;
 
     /* One that is not supported is left to be found, and reported, if it does run. */
-    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && php_binary_inspect(fd, &binary) >= 0 &&
-        binary.verdict == PHP_SUPPORTED) {
+    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+        php_binary_inspect(fd, &discovery->layouts, &binary) >= 0 && binary.verdict == PHP_SUPPORTED) {
         struct file_key key = file_key_of(&file);
 
         add_executable(discovery, &key, &binary);
@@ -341,13 +343,23 @@ int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink
         return -ENOMEM;
     *discovery = (struct discovery){.kernel = kernel, .reader = reader, .sink = sink, .root = root};
 
-    r = php_finder_new(&discovery->finder);
+    r = php_finder_new(&discovery->layouts, &discovery->finder);
     if (r >= 0 && root)
         r = set_scope(discovery, error);
     if (r < 0)
         return r;
     *ret = TAKE_PTR(discovery);
     return 0;
+}
+
+bool discovery_set_layouts(struct discovery *discovery, const struct given_layouts *layouts) {
+    if (memcmp(&discovery->layouts, layouts, sizeof(*layouts)) == 0)
+        return false;
+    discovery->layouts = *layouts;
+    php_finder_forget(discovery->finder);
+    map_done(&discovery->reported, NULL);
+    kernel_forget_executables(discovery->kernel);
+    return true;
 }
 
 void discovery_free(struct discovery *discovery) {

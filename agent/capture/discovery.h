@@ -5,6 +5,7 @@
 
 #include "capture/kernel.h"
 #include "capture/reader.h"
+#include "php/layouts.h"
 
 struct discovery;
 
@@ -14,6 +15,9 @@ int discovery_new(struct kernel *kernel, struct reader *reader, struct sink sink
                   struct discovery **ret, struct error *error);
 void discovery_free(struct discovery *discovery);
 DEFINE_CLEANUP(struct discovery *, discovery_free)
+
+/* True if they differ from the last, so that running processes need a scan. */
+bool discovery_set_layouts(struct discovery *discovery, const struct given_layouts *layouts);
 
 /* Looks at every process. Every so often it calls `between_steps`, if not NULL, with the sink's context. */
 int discovery_scan(struct discovery *discovery, void (*between_steps)(void *context));

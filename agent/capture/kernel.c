@@ -174,6 +174,14 @@ int kernel_add_executable(struct kernel *kernel, const struct file_key *file, co
     return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.executables), file, php, BPF_ANY);
 }
 
+void kernel_forget_executables(struct kernel *kernel) {
+    int fd = bpf_map__fd(kernel->bpf->maps.executables);
+    struct file_key file;
+
+    while (bpf_map_get_next_key(fd, NULL, &file) == 0 && bpf_map_delete_elem(fd, &file) == 0)
+        continue;
+}
+
 void kernel_forget_question(struct kernel *kernel, const struct image_key *image) {
     bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.answers), image);
 }

@@ -43,6 +43,9 @@ int kernel_drain(struct kernel *kernel);
 
 int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct interpreter *php);
 
+/* The kernel asks about each again when it next runs. */
+void kernel_forget_executables(struct kernel *kernel);
+
 /* The kernel asks about the image again at its next sight of it. */
 void kernel_forget_question(struct kernel *kernel, const struct image_key *image);
 

@@ -10,6 +10,12 @@ static void describe(const struct settings *settings) {
         printf("There is no " DEFAULT_CONFIG_PATH ", so the defaults apply.\n");
 
     printf("  rate: %u Hz\n", settings->capture.rate_hz);
+    for (size_t i = 0; i < settings->capture.layouts.n_items; i++) {
+        const struct given_layout *given = &settings->capture.layouts.items[i];
+
+        printf("  layout: PHP %s (module API %u%s)\n", given->release.name, given->release.module_api,
+               given->is_thread_safe ? ", thread-safe" : "");
+    }
     for (size_t i = 0; i < settings->destinations.size; i++) {
         const struct destination_options *destination = settings->destinations.items[i];
 

@@ -19,11 +19,13 @@ struct settings {
     pid_t pid;
     bool json;
     bool allow_unsafe_kernel;
+    struct given_layouts layouts;
 };
 
 static const struct flag flags[] = {
     FLAG_PID(offsetof(struct settings, pid)),
     {0, "json", NULL, "Print JSON", flag_switch, offsetof(struct settings, json)},
+    FLAG_PHP_LAYOUT(offsetof(struct settings, layouts)),
     FLAG_UNSAFE_KERNEL(offsetof(struct settings, allow_unsafe_kernel)),
 };
 
@@ -295,7 +297,7 @@ static int run(const struct settings *settings, char *const *paths, struct repor
 
 int command_check(int argc, char **argv) {
     struct settings settings = {0};
-    struct report report = {0};
+    struct report report = {.survey.given = &settings.layouts};
     int r = flags_parse(&usage, argc, argv, &settings);
 
     if (r <= 0)

@@ -101,6 +101,7 @@ static const struct flag flags[] = {
      FIELD(capture.debug.header), FLAG_ONCE},
     {0, "slow-threshold", "MS", "Keep the timeline of slower requests (default: 1000; 0: none)",
      flag_milliseconds, FIELD(capture.slow_threshold_ns)},
+    FLAG_PHP_LAYOUT(FIELD(capture.layouts)),
     FLAG_UNSAFE_KERNEL(FIELD(capture.allow_unsafe_kernel)),
 };
 
@@ -123,6 +124,7 @@ static const struct config_key agent_keys[] = {
     {"waits", config_bool, FIELD(capture.waits)},
     {"pid", flag_pid, FIELD(capture.pid)},
     {"measure_cost", config_bool, FIELD(capture.measure_cost)},
+    {"php_layout_file", layout_file_add, FIELD(capture.layouts), .repeatable = true},
     {"allow_unsafe_kernel", config_bool, FIELD(capture.allow_unsafe_kernel)},
     {0},
 };

@@ -18,6 +18,10 @@
 #define SCAN_CHUNK_BYTES (64 * KIB)
 #define SCAN_OVERLAP_BYTES 64 /* more than the longest string that we look for */
 
+#define FIX_UNKNOWN_VERSION                                                                               \
+    "upgrade Flashlamp; or run flashlamp-php-layout >FILE where this PHP and its headers are installed, " \
+    "and give FILE to --php-layout or to the agent's php_layout_file"
+
 DEFINE_CLEANUP(Elf *, elf_end)
 
 enum symbol {
@@ -241,17 +245,6 @@ static bool read_segments(Elf *elf, const struct evidence *evidence, struct php_
     return binary->code_address != UINT64_MAX && binary->data_address != 0;
 }
 
-/* The version and the module API must agree: a snapshot of a branch has one from each of two releases. */
-static const struct php_release *find_release(const struct evidence *evidence) {
-    for (size_t i = 0; i < n_php_releases; i++) {
-        const char *rest = skip_prefix(evidence->version, php_releases[i].name);
-
-        if (rest && *rest == '.' && php_releases[i].module_api == evidence->module_api)
-            return &php_releases[i];
-    }
-    return NULL;
-}
-
 /* Only a lower bound is sound: build options and patch releases add members at the end of these structs. */
 static bool symbols_fit(const struct evidence *evidence, const struct php_layout *layout) {
     const GElf_Sym *symbols = evidence->symbols;
@@ -287,8 +280,10 @@ static const char *machine_name(GElf_Half machine) {
     }
 }
 
-static void judge(Elf *elf, const struct evidence *evidence, struct php_binary *binary) {
-    const struct php_release *release = find_release(evidence);
+static void judge(Elf *elf, const struct evidence *evidence, const struct given_layouts *given,
+                  struct php_binary *binary) {
+    const struct php_release *release =
+        php_release_find(given, evidence->version, evidence->module_api, evidence->is_thread_safe);
 
     memcpy(binary->version, evidence->version, sizeof(binary->version));
     if (evidence->header.e_ident[EI_CLASS] != ELFCLASS64)
@@ -302,9 +297,10 @@ static void judge(Elf *elf, const struct evidence *evidence, struct php_binary *
     else if (evidence->is_debug)
         refuse(binary, "run a build made without --enable-debug", "debug build: unsupported");
     else if (!release)
-        refuse(binary, "upgrade Flashlamp, or run one of those releases",
-               "unknown version (module API %u): unsupported; releases %s to %s are understood",
-               evidence->module_api, php_releases[0].name, php_releases[n_php_releases - 1].name);
+        refuse(binary, FIX_UNKNOWN_VERSION,
+               "unknown version (module API %u%s): unsupported; releases %s to %s are understood",
+               evidence->module_api, evidence->is_thread_safe ? ", thread-safe" : "", php_releases[0].name,
+               php_releases[n_php_releases - 1].name);
     else if (!symbols_fit(evidence, &release->layout) || !read_segments(elf, evidence, binary))
         refuse(binary, PHP_FIX_STOCK_BUILD,
                "modified build, whose globals are not those of PHP %s: unsupported", release->name);
@@ -324,7 +320,7 @@ static void judge(Elf *elf, const struct evidence *evidence, struct php_binary *
     }
 }
 
-int php_binary_inspect(int fd, struct php_binary *ret) {
+int php_binary_inspect(int fd, const struct given_layouts *given, struct php_binary *ret) {
     CLEANUP(elf_endp) Elf *elf = NULL;
     struct evidence evidence = {0};
     int r;
@@ -350,6 +346,6 @@ int php_binary_inspect(int fd, struct php_binary *ret) {
     r = read_constants(elf, fd, &evidence);
     if (r < 0)
         return r;
-    judge(elf, &evidence, ret);
+    judge(elf, &evidence, given, ret);
     return 0;
 }

@@ -8,6 +8,8 @@
 
 #include "layout.h"
 
+struct given_layouts;
+
 enum php_verdict {
     PHP_NOT_PHP,
     PHP_SUPPORTED,
@@ -33,5 +35,6 @@ struct php_binary {
 
 #define PHP_FIX_STOCK_BUILD "run a stock release of PHP, such as your distribution's"
 
-/* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. */
-int php_binary_inspect(int fd, struct php_binary *ret);
+/* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. `given`
+ * may be NULL; the result may point into it. */
+int php_binary_inspect(int fd, const struct given_layouts *given, struct php_binary *ret);

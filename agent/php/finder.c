@@ -15,6 +15,8 @@
 #define MAX_NEW_FILES 1024  /* files opened for one process */
 
 struct php_finder {
+    const struct given_layouts *given;
+
     /* Of struct php_binary. Files that are not PHP all share `not_php`. */
     struct map verdicts;
 };
@@ -37,15 +39,22 @@ static void verdict_free(void *verdict) {
         free(verdict);
 }
 
-int php_finder_new(struct php_finder **ret) {
-    *ret = calloc(1, sizeof(**ret));
-    return *ret ? 0 : -ENOMEM;
+int php_finder_new(const struct given_layouts *given, struct php_finder **ret) {
+    *ret = malloc(sizeof(**ret));
+    if (!*ret)
+        return -ENOMEM;
+    **ret = (struct php_finder){.given = given};
+    return 0;
+}
+
+void php_finder_forget(struct php_finder *finder) {
+    map_done(&finder->verdicts, verdict_free);
 }
 
 void php_finder_free(struct php_finder *finder) {
     if (!finder)
         return;
-    map_done(&finder->verdicts, verdict_free);
+    php_finder_forget(finder);
     free(finder);
 }
 
@@ -54,7 +63,7 @@ static void remember(struct php_finder *finder, uint64_t key, const struct php_b
     struct php_binary *verdict = &not_php;
 
     if (finder->verdicts.size >= MAX_VERDICTS)
-        map_done(&finder->verdicts, verdict_free);
+        php_finder_forget(finder);
     if (binary->verdict != PHP_NOT_PHP) {
         verdict = malloc(sizeof(*verdict));
         if (!verdict)
@@ -97,7 +106,7 @@ static int inspect(struct php_finder *finder, int path_fd, struct php_process *p
     fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* O_NONBLOCK: do not wait for a lease to break */
     if (fd < 0)
         return -errno;
-    r = php_binary_inspect(fd, &process->binary);
+    r = php_binary_inspect(fd, finder->given, &process->binary);
     if (r < 0)
         return r;
     remember(finder, file_key(&process->file), &process->binary);

@@ -25,7 +25,9 @@ struct php_process {
 
 struct php_finder;
 
-int php_finder_new(struct php_finder **ret);
+/* `given` is borrowed. After a change to it, call php_finder_forget(). */
+int php_finder_new(const struct given_layouts *given, struct php_finder **ret);
+void php_finder_forget(struct php_finder *finder);
 void php_finder_free(struct php_finder *finder);
 DEFINE_CLEANUP(struct php_finder *, php_finder_free)
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* scripts/php-layout prints these entries, and a test holds them to PHP's headers. See docs/php.md. */
+/* `scripts/php-layout --table` prints these entries, and a test holds them to PHP's headers. See docs/php.md.
+ */
 
 #include "php/layouts.h"
 
 #include <sys/stat.h>
 
 #include "base/macro.h"
+#include "base/text.h"
 
 /* sapi_globals_struct holds one, and its size depends on the processor. */
 #define STAT_BYTES sizeof(struct stat)
@@ -293,3 +295,22 @@ const struct php_release php_releases[] = {
 };
 
 const size_t n_php_releases = ARRAY_SIZE(php_releases);
+
+/* The version and the module API must agree: a snapshot of a branch has one from each of two releases. */
+static bool describes(const struct php_release *release, const char *version, unsigned module_api) {
+    const char *rest = skip_prefix(version, release->name);
+
+    return rest && *rest == '.' && release->module_api == module_api;
+}
+
+const struct php_release *php_release_find(const struct given_layouts *given, const char *version,
+                                           unsigned module_api, bool is_thread_safe) {
+    for (size_t i = 0; given && i < given->n_items; i++)
+        if (given->items[i].is_thread_safe == is_thread_safe &&
+            describes(&given->items[i].release, version, module_api))
+            return &given->items[i].release;
+    for (size_t i = 0; i < n_php_releases; i++)
+        if (describes(&php_releases[i], version, module_api))
+            return &php_releases[i];
+    return NULL;
+}

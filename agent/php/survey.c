@@ -108,7 +108,7 @@ int php_survey_add_processes(struct php_survey *survey, pid_t root) {
     int r = proc_list(&pids, &n_pids);
 
     if (r >= 0)
-        r = php_finder_new(&finder);
+        r = php_finder_new(survey->given, &finder);
     for (size_t i = 0; r >= 0 && i < n_pids; i++) {
         struct php_process process;
         int result;
@@ -137,7 +137,7 @@ int php_survey_add_file(struct php_survey *survey, const char *path) {
     if (!S_ISREG(file.st_mode))
         return -ENOEXEC;
     fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    r = fd < 0 ? -errno : php_binary_inspect(fd, &found.binary);
+    r = fd < 0 ? -errno : php_binary_inspect(fd, survey->given, &found.binary);
     if (r < 0)
         return r;
     if (found.binary.verdict == PHP_NOT_PHP)

@@ -18,8 +18,9 @@ struct php_group {
     size_t n_processes;
 };
 
-/* Starts zeroed. */
+/* Starts zeroed, but for `given`. */
 struct php_survey {
+    const struct given_layouts *given; /* borrowed; may be NULL */
     struct php_group *groups;
     size_t n_groups;
     size_t capacity;

@@ -10,7 +10,6 @@
 
 #include "cache.h"
 
-#define FUNCTION_READ_BYTES 256
 #define USUAL_NAME_BYTES 104
 #define MAX_DEFERRALS 32 /* in one walk: each costs the agent far more than it costs us */
 

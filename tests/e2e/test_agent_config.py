@@ -9,6 +9,7 @@ from support.flashlamp import FLASHLAMP
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "packaging/flashlamp.conf"
+LAYOUT = ROOT / "tests/fuzz/corpus/layout/8.6"
 
 
 def check(lab, text, *flags, **options):
@@ -38,7 +39,8 @@ def test_every_example_in_the_shipped_file_is_valid_and_documented(lab):
             section = line.strip("[]").split()[0]
             continue
         key = line.split()[0]
-        line = f"{key} = {secret}" if key.endswith("_file") else line
+        if key.endswith("_file"):
+            line = f"{key} = {LAYOUT if key == 'php_layout_file' else secret}"
         process = check(
             lab, f"[{section}]\n{line}\n" + ("" if key in ("url", "path") else needs.get(section, ""))
         )

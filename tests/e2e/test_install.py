@@ -32,6 +32,10 @@ def test_each_program_comes_with_its_unit_and_licences(lab, prefix, name):
     assert "speedscope" in (prefix / "share/doc" / name / "third-party-licences.txt").read_text()
 
 
+def test_the_agent_comes_with_the_script_that_describes_a_php(lab, prefix):
+    assert "--php-layout" in lab.run([prefix / "bin/flashlamp-php-layout", "--help"]).stdout
+
+
 @pytest.mark.parametrize("name, command", [("flashlamp", "record"), ("flashlamp", "agent"),
                                            ("flashlamp", "report"), ("flashlamp-collector", None)])
 def test_man_pages_and_completion_have_every_option(lab, prefix, name, command):

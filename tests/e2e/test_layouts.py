@@ -4,15 +4,18 @@ import json
 import os
 import re
 import runpy
+from pathlib import Path
 
 import pytest
 
 from support import ROOT
+from support.flashlamp import FLASHLAMP
 from support.matrix import headers_of
 from support.process import connect, free_port
 
 SCRIPT = ROOT / "scripts/php-layout"
 HEADER = (ROOT / "include/layout.h").read_text()
+TABLE = (ROOT / "agent/php/layouts.c").read_text()
 STAT_BYTES = {"x86_64": 144, "aarch64": 128}[os.uname().machine]
 
 
@@ -21,20 +24,35 @@ def numbers(pattern, text):
 
 
 def table_entry(php):
-    entries = re.split(r'\.name = "([\d.]+)"', (ROOT / "agent/php/layouts.c").read_text())[1:]
+    entries = re.split(r'\.name = "([\d.]+)"', TABLE)[1:]
     entry = dict(zip(entries[::2], entries[1::2]))["{}.{}".format(*php.version)]
     return numbers(r"(\w+) = (\w+),", re.sub(r"STAT_BYTES \+ (\d+)", lambda m: str(STAT_BYTES + int(m[1])), entry))
+
+
+def exported(lab, php):
+    lines = lab.run(["nm", "--dynamic", "--defined-only", php.cli]).stdout.splitlines()
+    return {line.split()[-1]: int(line.split()[0], 16) for line in lines}
+
+
+def load_bias(php, pid):
+    with open(php.cli, "rb") as file:
+        if file.read(18)[16] == 2:  # ET_EXEC
+            return 0
+    mappings = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return next(int(line.split("-")[0], 16) for line in mappings if line.endswith(str(php.cli.resolve())))
 
 
 def test_table_and_constants_are_those_of_the_headers(lab, php):
     if not headers_of(php):
         pytest.skip(f"this build of {php} comes without headers")
-    derived = json.loads(lab.run([SCRIPT, "--json", headers_of(php), php.cli]).stdout)
+    derived = json.loads(lab.run([SCRIPT, headers_of(php), php.cli]).stdout)
     members = re.findall(r"__u\d+ (\w+);", re.search(r"struct php_layout \{.*?\}", HEADER, re.DOTALL)[0])
 
     assert set(derived["layout"]) == set(members) - {"reserved"}
     assert table_entry(php) == {"module_api": derived["module_api"], **derived["layout"]}
     assert numbers(r"#define (\w+) (\w+)", HEADER) == derived["constants"]
+    assert lab.run([SCRIPT, "--table", headers_of(php), php.cli]).stdout in TABLE
+    lab.run([FLASHLAMP, "check", "--php-layout", lab.write("layout.json", json.dumps(derived)), php.cli])
 
 
 def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
@@ -53,21 +71,26 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
     server.wait_for_output("held")
 
     tool, at = runpy.run_path(str(SCRIPT)), table_entry(php)
-    memory = lab.enter_context(open(f"/proc/{server.pid}/mem", "rb", buffering=0)).fileno()
-    executor, sapi, core = (tool["symbol_address"](server.pid, f"{name}_globals")
-                            for name in ("executor", "sapi", "core"))
+    memory, symbols, bias = tool["Memory"](server.pid), exported(lab, php), load_bias(php, server.pid)
+    sapi = tool["find_sapi_globals"](memory, at, b"/held.php?a=b")
+
+    def place_of(name):
+        """Its address, or in a thread-safe build its offset in each thread's entry."""
+        return bias + symbols[name] if name in symbols else memory.word(bias + symbols[f"{name}_offset"])
+
+    executor, core = (sapi - place_of("sapi_globals") + place_of(f"{name}_globals") for name in ("executor", "core"))
     fixed = numbers(r"#define (\w+) (\w+)", HEADER)
     response = sapi + fixed["SAPI_GLOBALS_HEADERS"]
 
     def number(address, size=8):
-        return int.from_bytes(os.pread(memory, size, address), "little")
+        return int.from_bytes(memory.read(address, size), "little")
 
     def keys_of(table):
-        return [os.pread(memory, 12, number(number(table + 16) + 32 * i + 24) + 24)
+        return [memory.read(number(number(table + 16) + 32 * i + 24) + 24, 12)
                 for i in range(number(table + 24, 4))]
 
     def string(member):
-        return os.pread(memory, 256, number(sapi + at[member])).partition(b"\0")[0].decode()
+        return memory.read(number(sapi + at[member]), 256).partition(b"\0")[0].decode()
 
     assert number(executor + at["eg_active"], 1) == 1
     assert number(executor + at["eg_flags"], 1) & 1
@@ -81,4 +104,4 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
     assert string("sg_request_method") == "PATCH"
     assert string("sg_request_uri") == "/held.php?a=b"
     assert string("sg_path_translated") == str(script)
-    assert tool["find_header_table"](server.pid) == at["cli_server_headers"]
+    assert tool["find_header_table"](memory, sapi) == at["cli_server_headers"]

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     AUTO_CLOSE int fd = memfd_create("elf", MFD_CLOEXEC);
     struct php_binary binary;
 
-    if (fd < 0 || fd_write_all(fd, data, size) < 0 || php_binary_inspect(fd, &binary) < 0)
+    if (fd < 0 || fd_write_all(fd, data, size) < 0 || php_binary_inspect(fd, NULL, &binary) < 0)
         abort();
     assert(text_is_valid(binary.version, strlen(binary.version)));
     assert((binary.verdict == PHP_SUPPORTED) == (binary.layout != NULL));
