@@ -22,6 +22,14 @@
     "upgrade Flashlamp; or run flashlamp-php-layout >FILE where this PHP and its headers are installed, " \
     "and give FILE to --php-layout or to the agent's php_layout_file"
 
+#ifdef __aarch64__
+#define OUR_MACHINE EM_AARCH64
+#define OUR_GLOB_DAT R_AARCH64_GLOB_DAT
+#else
+#define OUR_MACHINE EM_X86_64
+#define OUR_GLOB_DAT R_X86_64_GLOB_DAT
+#endif
+
 DEFINE_CLEANUP(Elf *, elf_end)
 
 enum symbol {
@@ -148,7 +156,7 @@ static uint64_t find_import_slot(Elf *elf, size_t symbol) {
     GElf_Rela relocation;
 
     for (int i = 0; gelf_getrela(table, i, &relocation); i++)
-        if (GELF_R_SYM(relocation.r_info) == symbol && GELF_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT)
+        if (GELF_R_SYM(relocation.r_info) == symbol && GELF_R_TYPE(relocation.r_info) == OUR_GLOB_DAT)
             return relocation.r_offset;
     return 0;
 }
@@ -267,6 +275,8 @@ static void refuse(struct php_binary *binary, const char *fix, const char *forma
 
 static const char *machine_name(GElf_Half machine) {
     switch (machine) {
+    case EM_X86_64:
+        return "x86-64";
     case EM_AARCH64:
         return "arm64";
     case EM_PPC64:
@@ -276,7 +286,7 @@ static const char *machine_name(GElf_Half machine) {
     case EM_S390:
         return "s390x";
     default:
-        return "non-x86-64";
+        return "foreign";
     }
 }
 
@@ -288,8 +298,8 @@ static void judge(Elf *elf, const struct evidence *evidence, const struct given_
     memcpy(binary->version, evidence->version, sizeof(binary->version));
     if (evidence->header.e_ident[EI_CLASS] != ELFCLASS64)
         refuse(binary, "run a 64-bit build", "32-bit build: unsupported");
-    else if (evidence->header.e_machine != EM_X86_64)
-        refuse(binary, "run a build for x86-64", "%s build: unsupported",
+    else if (evidence->header.e_machine != OUR_MACHINE)
+        refuse(binary, "run a build for this machine's processor", "%s build: unsupported",
                machine_name(evidence->header.e_machine));
     else if (evidence->is_thread_safe || !defines(evidence, SYMBOL_EXECUTOR_GLOBALS))
         refuse(binary, "run a non-thread-safe (NTS) build, such as PHP-FPM's",
