@@ -10,6 +10,7 @@
 #define PF_KTHREAD 0x00200000
 #define VM_SHARED 0x00000008
 #define ITIMER_PROF 2
+#define CLOCK_BOOTTIME 7
 
 /* On arm64 an allocator may keep a tag in a pointer's top byte, and BPF's reads refuse such an address. */
 #ifdef __TARGET_ARCH_arm64
@@ -52,6 +53,14 @@ struct timespec64 {
 
 struct itimerspec64 {
     struct timespec64 it_value;
+};
+
+struct hrtimer_clock_base {
+    int clockid;
+};
+
+struct hrtimer {
+    struct hrtimer_clock_base *base;
 };
 
 struct inode {
@@ -111,17 +120,31 @@ struct sched_entity {
 };
 
 struct task_struct {
+    unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
     unsigned int flags;
+    int on_cpu;
     struct sched_entity se;
     int pid;
     int tgid;
     int exit_code;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    __u64 start_time;
     struct mm_struct *mm;
     struct pid *thread_pid;
     struct task_struct *group_leader;
     struct task_struct *real_parent;
     struct bpf_local_storage *bpf_storage;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

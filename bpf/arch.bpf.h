@@ -21,6 +21,7 @@ static __always_inline struct pt_regs *user_registers(struct task_struct *task) 
 #define SYS_WRITEV 20
 #define SYS_SENDTO 44
 #define SYS_RECVFROM 45
+#define SYS_FUTEX 202
 #define SYS_TIMER_SETTIME 223
 
 #define THIRD_ARGUMENT dx
@@ -43,6 +44,7 @@ static __always_inline __u64 thread_pointer_of(struct task_struct *task) {
 #define SYS_WRITEV 66
 #define SYS_SENDTO 206
 #define SYS_RECVFROM 207
+#define SYS_FUTEX 98
 #define SYS_TIMER_SETTIME 110
 
 #define THIRD_ARGUMENT regs[2]

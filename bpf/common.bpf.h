@@ -27,7 +27,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF); /* the agent sizes it by the number of CPUs */
 } events SEC(".maps");
 
-MAP(BPF_MAP_TYPE_TASK_STORAGE, 0, BPF_F_NO_PREALLOC, int, struct process_state) processes SEC(".maps");
+MAP(BPF_MAP_TYPE_TASK_STORAGE, 0, BPF_F_NO_PREALLOC, int, struct interpreter) interpreters SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, N_COUNTERS, 0, __u32, __u64) counters SEC(".maps");
 
 struct kernel_settings settings;
@@ -66,13 +66,13 @@ static __always_inline long publish(void *event, __u64 size, __u32 priority) {
     return r;
 }
 
-static __always_inline long publish_sample(struct process_state *process, void *event, __u64 size) {
+static __always_inline long publish_sample(struct interpreter *php, void *event, __u64 size) {
     long r = ring_write(event, size, CAN_WAIT);
 
     count(COUNTER_SAMPLES_TAKEN);
     if (r < 0) {
         count(COUNTER_LOST_RING_FULL);
-        process->request.is_incomplete = process->request.seen_ns != 0;
+        php->request.is_incomplete = php->request.seen_ns != 0;
     }
     return r;
 }

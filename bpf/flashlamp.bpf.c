@@ -2,7 +2,7 @@
 
 /* The kernel programs share their maps and the walker, so they are compiled as one object. */
 
-#include "process.bpf.h"
+#include "lifetime.bpf.h"
 #include "requests.bpf.h"
 #include "sampling.bpf.h"
 #include "waits.bpf.h"

@@ -17,23 +17,23 @@ static long note_shared_mapping(struct task_struct *task, struct vm_area_struct 
 }
 
 /* With opcache on, the running code lies in its mapping. Without, we soon look only now and then. */
-static __noinline void find_opcache(struct task_struct *task, struct process_state *process, __u64 leaf) {
+static __noinline void find_opcache(struct task_struct *task, struct interpreter *php, __u64 leaf) {
     struct opcache found = {0};
 
     if (!leaf)
         return;
 
-    __u32 n = process->n_opcache_searches++;
+    __u32 n = php->n_opcache_searches++;
 
     if (n >= 8 && n % 256 != 0)
         return;
 
     /* A built-in's frame has no opline, but its caller's has. */
-    if (read_u8(read_u64(leaf + ZEND_EX_FUNC) + ZEND_FUNC_TYPE) == ZEND_FUNC_TYPE_INTERNAL)
+    if (engine_is_builtin(engine_function_of(leaf)))
         leaf = read_u64(leaf + ZEND_EX_PREV);
     bpf_find_vma(task, read_u64(leaf + ZEND_EX_OPLINE), note_shared_mapping, &found, 0);
     if (found.size_bytes)
         found.restarts_address = opcache_restarts_address(found.start, found.size_bytes);
     if (found.restarts_address)
-        process->opcache = found;
+        php->opcache = found;
 }

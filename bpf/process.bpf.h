@@ -8,15 +8,13 @@
  * directly, the verifier searches all of the kernel's BTF by name, which would be most of our start-up time.
  */
 
-#include "opcache.bpf.h"
-#include "resume.bpf.h"
+#include "common.bpf.h"
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define FIRST_RETRY_NS 5000000ULL
 #define MAX_RETRY_DOUBLINGS 10
-#define WAIT_STATUS_SIGNAL 0x7f
 
-MAP(BPF_MAP_TYPE_LRU_HASH, 512, 0, struct file_key, struct interpreter) executables SEC(".maps");
+MAP(BPF_MAP_TYPE_LRU_HASH, 512, 0, struct file_key, struct image) executables SEC(".maps");
 MAP(BPF_MAP_TYPE_LRU_HASH, 4096, 0, struct image_key, struct answer) answers SEC(".maps");
 
 /* With -p: marks the process and its descendants, whatever they run. */
@@ -27,12 +25,15 @@ MAP(BPF_MAP_TYPE_HASH, 8192, BPF_F_NO_PREALLOC, __u32, __u32) muted SEC(".maps")
 
 /* A subprogram cannot take a task, but it can take a task's address. */
 static __always_inline __u64 address_of(struct task_struct *task) {
-    return (__u64)BPF_CORE_READ(task, group_leader);
+    __u64 address = 0;
+
+    bpf_probe_read_kernel(&address, sizeof(address), &task);
+    return address;
 }
 
-/* A process's ID as the agent sees it; 0 if it cannot. The kernel's own helper misses nested namespaces. */
-SUBPROGRAM __u32 visible_pid(__u64 task_address) {
-    struct pid *pid = BPF_CORE_READ((struct task_struct *)task_address, group_leader, thread_pid);
+/* A thread's ID as the agent sees it; 0 if it cannot. The kernel's own helper misses nested namespaces. */
+SUBPROGRAM __u32 visible_id(__u64 task_address) {
+    struct pid *pid = BPF_CORE_READ((struct task_struct *)task_address, thread_pid);
     __u32 deepest = BPF_CORE_READ(pid, level);
 
     for (__u32 level = 0; level <= deepest && level <= MAX_PID_NAMESPACE_LEVEL; level++) {
@@ -44,8 +45,17 @@ SUBPROGRAM __u32 visible_pid(__u64 task_address) {
     return 0;
 }
 
-static __always_inline struct process_state *state_of(struct task_struct *task) {
-    return bpf_task_storage_get(&processes, task, NULL, 0);
+/* That of its process. */
+static __always_inline __u32 visible_pid(__u64 task_address) {
+    return visible_id((__u64)BPF_CORE_READ((struct task_struct *)task_address, group_leader));
+}
+
+static __always_inline struct interpreter *state_of(struct task_struct *task) {
+    return bpf_task_storage_get(&interpreters, task, NULL, 0);
+}
+
+static __always_inline struct interpreter *state_new(struct task_struct *task) {
+    return bpf_task_storage_get(&interpreters, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 static __always_inline bool is_in_scope(struct task_struct *leader) {
@@ -102,25 +112,24 @@ static __always_inline bool is_time_to_ask(const struct image_key *image) {
     return true;
 }
 
-SUBPROGRAM int announce(__u64 task_address, struct process_state *process, __u32 flags) {
-    if (!process)
+SUBPROGRAM int announce(__u64 task_address, struct interpreter *php, __u32 flags) {
+    if (!php)
         return 0;
 
-    struct process_event out = {
-        .event = event_of(EVENT_PROCESS, process, bpf_ktime_get_ns()),
-        .run_ns = process->run_ns,
-        .parent_pid = visible_pid((__u64)BPF_CORE_READ((struct task_struct *)task_address, real_parent)),
-        .uid = (__u32)bpf_get_current_uid_gid(),
-        .is_supported = process->php.is_supported,
-        .has_posix_timers = process->php.has_posix_timers,
-        .is_request_copy = process->is_request_copy,
-    };
+    __u32 parent_pid =
+        flags & EVENT_FORKED
+            ? visible_id(bpf_get_current_task())
+            : visible_pid(php->is_main_thread
+                              ? (__u64)BPF_CORE_READ((struct task_struct *)task_address, real_parent)
+                              : task_address);
+    struct process_event out =
+        process_event_of(php, bpf_ktime_get_ns(), parent_pid, bpf_get_current_uid_gid());
 
-    out.event.flags = flags;
-    __builtin_memcpy(out.version, process->php.version, sizeof(out.version));
+    out.event.flags |= flags;
 
     /* Of a new program, the agent wants to read /proc while it can. */
-    process->is_announced = publish(&out, sizeof(out), flags == EVENT_FORKED ? CAN_WAIT : URGENT) == 0;
+    php->is_announced =
+        publish(&out, sizeof(out), flags == EVENT_FORKED || !php->is_main_thread ? CAN_WAIT : URGENT) == 0;
     return 0;
 }
 
@@ -142,7 +151,7 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags, enu
         return NOT_OURS;
 
     struct image_key image = image_key_of(mm, grain);
-    const struct interpreter *known = bpf_map_lookup_elem(&executables, &image.file);
+    const struct image *known = bpf_map_lookup_elem(&executables, &image.file);
 
     if (!known) {
         if (is_time_to_ask(&image))
@@ -155,109 +164,30 @@ static __noinline enum adoption adopt(struct task_struct *task, __u16 flags, enu
     if (!pid)
         return NOT_OURS;
 
-    struct process_state *process =
-        bpf_task_storage_get(&processes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct interpreter *php = state_new(task);
     __u64 bias = start_code - known->code_address;
 
-    if (!process)
+    if (!php)
         return NO_ROOM;
 
-    process->pid = pid;
-    process->run_ns = bpf_ktime_get_ns();
-    process->php = *known;
-    php_symbols_relocate(&process->php.symbols, bias);
-    process->php.code_address += bias;
-    announce(address_of(task), process, flags);
+    php->pid = pid;
+    php->run_ns = bpf_ktime_get_ns();
+    php->image = *known;
+    php->is_main_thread = true;
+    image_relocate(&php->image, bias);
+    php->image.code_address += bias;
+    interpreter_init(php);
+    announce(address_of(task), php, flags);
     return ADOPTED;
 }
 
 /* May we read this process's memory now? Between its exec and our hearing of it, that is another program's.
  */
-static __always_inline bool is_readable(struct task_struct *task, struct process_state *process) {
-    if (task->mm->start_code != process->php.code_address || !settings.is_on || !process->php.is_supported ||
-        (settings.has_muted && bpf_map_lookup_elem(&muted, &process->pid)))
+static __always_inline bool is_readable(struct task_struct *task, struct interpreter *php) {
+    if (task->mm->start_code != php->image.code_address || !settings.is_on || !php->image.is_supported ||
+        (settings.has_muted && bpf_map_lookup_elem(&muted, &php->pid)))
         return false;
-    if (!process->is_announced)
-        announce(address_of(task), process, 0);
+    if (!php->is_announced && (php->is_main_thread || php->role == ROLE_INTERPRETER))
+        announce(address_of(task), php, 0);
     return true;
-}
-
-static __always_inline void forget(struct task_struct *task, int wait_status) {
-    struct process_state *process = state_of(task);
-
-    if (!process)
-        return;
-    resume(task, process);
-
-    /* This ends its request too. */
-    struct request_end_event out =
-        request_close(process, EVENT_EXIT, bpf_ktime_get_ns(), task->se.sum_exec_runtime);
-
-    /* A server that leaves a request unfinished is as good as killed; for a job, failing is an outcome. */
-    if (wait_status & WAIT_STATUS_SIGNAL ||
-        (wait_status && process->server != SERVER_CLI && process->request.phase != PHASE_ENDING))
-        out.event.flags |= EVENT_KILLED;
-    if (process->is_announced)
-        publish(&out, sizeof(out), request_end_priority(&process->request));
-    bpf_task_storage_delete(&processes, task);
-}
-
-SEC("tp_btf/sched_process_exec")
-int BPF_PROG(on_exec, struct task_struct *task) {
-    forget(task, 0);
-    adopt(task, EVENT_EXECED, GRAIN_COARSE);
-    return 0;
-}
-
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit, struct task_struct *task) {
-    forget(task, task->exit_code);
-    return 0;
-}
-
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child) {
-    if (child->pid != child->tgid || !is_in_scope(parent->group_leader))
-        return 0;
-    if (settings.has_scope)
-        bpf_task_storage_get(&scope, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-
-    struct process_state *original = state_of(parent);
-
-    /* A server that has loaded PHP as a library shows itself by forking its workers. */
-    if (!original) {
-        adopt(child, 0, GRAIN_EXACT);
-        return 0;
-    }
-
-    struct process_state *copy =
-        bpf_task_storage_get(&processes, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-
-    if (!copy)
-        return 0;
-
-    /* The child has yet to map the pages that tell these. */
-    if (is_readable(parent, original)) {
-        __u64 leaf = engine_leaf(&original->php);
-
-        engine_find_server(original);
-        if (!original->opcache.size_bytes)
-            find_opcache(parent, original, leaf);
-        copy->forked_in = engine_function_of(leaf);
-    }
-    copy->server = original->server;
-    copy->pid = visible_pid(address_of(child));
-    copy->php = original->php;
-    copy->opcache = original->opcache;
-    copy->run_ns = original->run_ns;
-    copy->is_request_copy = original->request.seen_ns || copy->forked_in;
-    announce(address_of(child), copy, EVENT_FORKED);
-
-    /* Apache loads its modules anew on a reload, perhaps at another address. */
-    if (copy->php.is_library && !copy->is_request_copy) {
-        struct image_key image = image_key_of(BPF_CORE_READ(child, mm), GRAIN_EXACT);
-
-        ask_agent(child, &image, 0);
-    }
-    return 0;
 }

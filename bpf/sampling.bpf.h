@@ -5,6 +5,8 @@
 
 #include "arch.bpf.h"
 #include "debt.bpf.h"
+#include "helpers.bpf.h"
+#include "opcache.bpf.h"
 #include "requests.bpf.h"
 
 /* From a PID to the request of its that the agent has admitted as a debug request. */
@@ -21,49 +23,35 @@ static __always_inline bool is_chosen(struct tick_run *run, __u64 level) {
     return --run->n_left == run->chosen;
 }
 
-static __always_inline void sample(struct task_struct *task, struct process_state *process, __u16 flags) {
+static __always_inline void sample(struct task_struct *task, struct interpreter *php, __u16 flags) {
     struct walk *walk = bpf_map_lookup_elem(&walks, &(__u32){CONTEXT_TICK});
     __u64 now_ns = bpf_ktime_get_ns(), cpu_ns = task->se.sum_exec_runtime;
-    struct tick_run *run = flags & EVENT_FAST ? &process->fast_ticks : &process->ticks;
+    struct tick_run *run = flags & EVENT_FAST ? &php->fast_ticks : &php->ticks;
 
-    if (!is_chosen(run, debt_level(process->tick_debt_until_ns, cpu_ns))) {
+    if (!is_chosen(run, debt_level(php->tick_debt_until_ns, cpu_ns))) {
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_THINNED);
         return;
     }
 
-    __u64 leaf = observe(process, &(struct sighting){now_ns, cpu_ns, .context = CONTEXT_TICK});
+    __u64 leaf = observe(php, &(struct sighting){now_ns, cpu_ns, .context = CONTEXT_TICK});
 
-    if (!walk || !process->php.is_supported)
+    if (!walk || !php->image.is_supported)
         return;
-    if (process->is_verified && !process->opcache.size_bytes)
-        find_opcache(task, process, leaf);
+    if (php->is_verified && !php->opcache.size_bytes)
+        find_opcache(task, php, leaf);
 
-    walk->out.event = event_of(EVENT_TICK, process, now_ns);
+    walk->out.event = event_of(EVENT_TICK, php, now_ns);
     walk->out.event.flags = flags | run->doublings << EVENT_DOUBLINGS_SHIFT;
-    publish_sample(
-        process, &walk->out,
-        at_most(walk_stack(walk, process, leaf, opline_in_registers(task, leaf)), sizeof(walk->out)));
-    debt_add(&process->tick_debt_until_ns, cpu_ns, bpf_ktime_get_ns() - now_ns);
+    publish_sample(php, &walk->out,
+                   at_most(walk_stack(walk, php, leaf, opline_in_registers(task, leaf)), sizeof(walk->out)));
+    debt_add(&php->tick_debt_until_ns, cpu_ns, bpf_ktime_get_ns() - now_ns);
 }
 
-/* A library's own thread, such as a resolver. Its time is the process's, but the PHP stack is not its own. */
-static __always_inline void sample_other_thread(struct task_struct *task) {
-    struct process_state *process = state_of(task->group_leader);
+static __always_inline bool is_debugged(const struct interpreter *php) {
+    const __u64 *admitted_ns = php->request.is_debug ? bpf_map_lookup_elem(&debugged, &php->pid) : NULL;
 
-    if (process && process->is_announced && is_readable(task, process)) {
-        struct event out = event_of(EVENT_TICK, process, bpf_ktime_get_ns());
-
-        out.flags = EVENT_OTHER_THREAD;
-        publish_sample(process, &out, sizeof(out));
-    }
-}
-
-static __always_inline bool is_debugged(const struct process_state *process) {
-    const __u64 *admitted_ns =
-        process->request.is_debug ? bpf_map_lookup_elem(&debugged, &process->pid) : NULL;
-
-    return admitted_ns && *admitted_ns == process->request.seen_ns;
+    return admitted_ns && *admitted_ns == php->request.seen_ns;
 }
 
 /* PHP has run since the last tick, and little of ours is left in the CPU's caches. Asked for together, and
@@ -89,27 +77,30 @@ int on_tick(void *context) {
     if (task->bpf_storage)
         prefetch_for_sample();
 
-    struct process_state *process = state_of(task);
+    struct interpreter *php = state_of(task);
     __u16 flags = bpf_get_attach_cookie(context);
 
-    if (flags & EVENT_FAST && !(process && is_debugged(process)))
+    if (flags & EVENT_FAST && !(php && is_debugged(php)))
         return 0;
-    if (task->pid != task->tgid) {
-        sample_other_thread(task);
-        return 0;
-    }
-    if (!process) {
-        if (adopt(task, 0, GRAIN_COARSE) == NOT_OURS)
+    if (!php) {
+        if (adopt_thread(task, GRAIN_COARSE) == NOT_OURS) {
+            if (task->pid != task->tgid)
+                helper_tick(task, NULL);
             return 0;
-        process = state_of(task);
+        }
+        php = state_of(task);
     }
 
-    if (!process) { /* also when we interrupted a user of task storage, on kernels that lock it per CPU */
+    if (!php) { /* also when we interrupted a user of task storage, on kernels that lock it per CPU */
         count(COUNTER_SAMPLES_TAKEN);
         count(COUNTER_LOST_NO_STATE);
-    } else if (is_readable(task, process)) {
-        resume(task, process);
-        sample(task, process, flags);
+    } else if (!is_readable(task, php)) {
+        return 0;
+    } else if (is_interpreter(task, php, CONTEXT_TICK)) {
+        resume(task, php);
+        sample(task, php, flags);
+    } else if (!php->is_main_thread) {
+        helper_tick(task, php);
     }
     return 0;
 }

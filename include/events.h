@@ -3,6 +3,7 @@
 
 /* What the kernel programs write to the ring buffer. */
 
+#include "counters.h"
 #include "process.h"
 
 #define MAX_STACK_DEPTH 1024
@@ -17,7 +18,7 @@
 
 enum event_type {
     EVENT_QUESTION, /* is this process PHP? */
-    EVENT_PROCESS,  /* a PHP process appeared, or failed the check of its layout */
+    EVENT_PROCESS,  /* a PHP process or thread appeared, or failed the check of its layout */
     EVENT_EXIT,     /* it exited, or runs another program now */
     EVENT_FUNCTION,
     EVENT_REQUEST_BEGIN,
@@ -35,14 +36,14 @@ enum event_flag {
     EVENT_TRUNCATED = 1 << 0,     /* stack: deeper than MAX_STACK_DEPTH. Function: a name was cut */
     EVENT_FAST = 1 << 1,          /* tick: from the debug timer */
     EVENT_PREEMPTED = 1 << 2,     /* wait: runnable from the start */
-    EVENT_THINNED = 1 << 3,       /* wait: not walked */
+    EVENT_THINNED = 1 << 3,       /* wait, helper's tick: not walked */
     EVENT_DEFERRED = 1 << 4,      /* function: its names could not be read; `origin` says where they are */
     EVENT_APPROXIMATE = 1 << 5,   /* request: it had begun some time before we saw it */
     EVENT_KILLED = 1 << 6,        /* request: its process died */
     EVENT_FORKED = 1 << 7,        /* process: a copy of its parent. Request: a copy of its parent's */
     EVENT_EXECED = 1 << 8,        /* process, question: it started at this moment */
     EVENT_MISMATCH = 1 << 9,      /* process: its memory does not fit its layout */
-    EVENT_OTHER_THREAD = 1 << 10, /* tick: of a thread that runs no PHP code */
+    EVENT_OTHER_THREAD = 1 << 10, /* process: not its main thread. Tick: of a thread that helps this one */
     EVENT_INCOMPLETE = 1 << 11,   /* request: some of its samples were lost */
 };
 
@@ -53,14 +54,14 @@ enum event_flag {
 struct event {
     __u16 type;
     __u16 flags;
-    __u32 pid;        /* in the agent's PID namespace */
+    __u32 pid;        /* the thread's, in the agent's PID namespace */
     __u64 time_ns;    /* CLOCK_MONOTONIC */
     __u64 request_ns; /* when its request was first seen, which tells executions apart; 0 outside any */
 };
 
-static inline struct event event_of(enum event_type type, const struct process_state *process, __u64 now_ns) {
+static inline struct event event_of(enum event_type type, const struct interpreter *php, __u64 now_ns) {
     return (struct event){
-        .type = type, .pid = process->pid, .time_ns = now_ns, .request_ns = process->request.seen_ns};
+        .type = type, .pid = php->pid, .time_ns = now_ns, .request_ns = php->request.seen_ns};
 }
 
 enum priority {
@@ -76,15 +77,30 @@ struct question_event {
 
 struct process_event {
     struct event event;
-    __u64 run_ns; /* when the program was started or found; a fork keeps it */
-    __u32 parent_pid;
+    __u64 run_ns;     /* when the program was started or found; a fork keeps it */
+    __u32 parent_pid; /* of another thread, its process; of a fork, the thread that forked */
     __u32 uid;
     __u8 is_supported;
-    __u8 has_posix_timers;
     __u8 is_request_copy;
-    __u8 reserved[5];
+    __u8 reserved[6];
     char version[VERSION_BYTES];
 };
+
+static inline struct process_event process_event_of(const struct interpreter *php, __u64 now_ns,
+                                                    __u32 parent_pid, __u32 uid) {
+    struct process_event out = {
+        .event = event_of(EVENT_PROCESS, php, now_ns),
+        .run_ns = php->run_ns,
+        .parent_pid = parent_pid,
+        .uid = uid,
+        .is_supported = php->image.is_supported,
+        .is_request_copy = php->is_request_copy,
+    };
+
+    out.event.flags = php->is_main_thread ? 0 : EVENT_OTHER_THREAD;
+    __builtin_memcpy(out.version, php->image.version, sizeof(out.version));
+    return out;
+}
 
 enum function_kind {
     FUNCTION_NONE, /* the engine's own frames, which debug_backtrace() hides too */
@@ -134,7 +150,7 @@ struct function_event {
 
 struct event_frame {
     __u64 function;
-    __u32 line;
+    __u32 line; /* with FUNCTION_ID_UNKNOWN, the counter of the reason */
 } __attribute__((packed, aligned(4)));
 
 /* EVENT_TICK and EVENT_WAIT_BEGIN. Leaf first; the event's size gives the depth. */

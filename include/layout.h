@@ -59,7 +59,8 @@ enum {
     FUNCTION_READ_BYTES = 256
 };
 
-/* The symbols that we read: offsets from a file's load bias, or addresses in a process. */
+/* The symbols that we read: offsets from a file's load bias, or addresses in a process. In a thread-safe
+ * build, those of the globals are NAME_offset: how far they are from the start of each thread's entry. */
 struct php_symbols {
     __u64 executor_globals;
     __u64 sapi_globals;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 #pragma once
 
-/* What the kernel programs and the agent both know of files and processes. */
+/* What the kernel programs and the agent both know of files, processes and threads. */
 
 #include "layout.h"
 
@@ -28,23 +28,44 @@ struct answer {
     __u32 n_denials;
 };
 
-/* Addresses are link-time ones in the table of executables, and real ones in a process. */
-struct interpreter {
-    struct php_symbols symbols;
+enum tls_kind {
+    TLS_NONE,    /* not a thread-safe build */
+    TLS_STATIC,  /* at `offset` from the thread pointer, plus what `slot` holds if there is one */
+    TLS_DYNAMIC, /* in musl's table of a thread's blocks, at the index that `slot` holds */
+};
+
+/* Where each thread has the thread-local variables of PHP's file. One of them leads to its globals. */
+struct tls_block {
+    __u64 slot; /* filled in by the dynamic linker */
+    __s32 offset;
+    __u16 size_bytes;
+    __u16 kind;
+};
+
+#define MAX_TLS_BYTES 4096
+
+/* The PHP in a file or in a process. Addresses are link-time ones in the table of executables, and real ones
+ * in a process. */
+struct image {
     __u64 code_address; /* in a process, mm->start_code: it changes before we hear of an exec */
-    struct php_layout layout;
-    char version[VERSION_BYTES];
     __u8 is_supported;
     __u8 is_library;
     __u8 has_posix_timers; /* for its time limits, so that it never calls setitimer() */
     __u8 reserved[5];
+    struct php_layout layout;
+    struct php_symbols symbols;
+    struct tls_block tls;
+    char version[VERSION_BYTES];
 };
 
 static inline __u64 relocated(__u64 address, __u64 bias) {
     return address ? address + bias : 0;
 }
 
-static inline void php_symbols_relocate(struct php_symbols *symbols, __u64 bias) {
+/* All but code_address. */
+static inline void image_relocate(struct image *image, __u64 bias) {
+    struct php_symbols *symbols = &image->symbols;
+
     symbols->executor_globals += bias;
     symbols->sapi_globals += bias;
     symbols->sapi_module += bias;
@@ -52,7 +73,15 @@ static inline void php_symbols_relocate(struct php_symbols *symbols, __u64 bias)
     symbols->flf_functions = relocated(symbols->flf_functions, bias);
     symbols->environ_copy = relocated(symbols->environ_copy, bias);
     symbols->environ_slot = relocated(symbols->environ_slot, bias);
+    image->tls.slot = relocated(image->tls.slot, bias);
 }
+
+/* One interpreter's. */
+struct globals {
+    __u64 executor;
+    __u64 sapi;
+    __u64 core; /* may be 0 */
+};
 
 enum server {
     SERVER_UNKNOWN, /* not read yet */
@@ -61,6 +90,7 @@ enum server {
     SERVER_CGI,
     SERVER_APACHE,
     SERVER_BUILTIN,
+    SERVER_FRANKENPHP,
     SERVER_OTHER, /* such as LiteSpeed and NGINX Unit, of which only $_SERVER tells the request */
 };
 
@@ -83,7 +113,7 @@ enum context {
 /* One moment at which PHP stands still for us. */
 struct sighting {
     __u64 now_ns;
-    __u64 cpu_ns; /* the process's, as the scheduler last counted it */
+    __u64 cpu_ns; /* the thread's, as the scheduler last counted it */
     __u8 context;
     __u8 is_blocking;      /* at a switch: it waits for more than a CPU */
     __u8 may_be_answering; /* at a switch: it is in a system call that servers send responses with */
@@ -145,32 +175,78 @@ struct tick_run {
     __u16 doublings;
 };
 
-/* Kept with the main thread of each PHP process. What every event reads comes first. */
-struct process_state {
+/* What a thread is to PHP. */
+enum role {
+    ROLE_INTERPRETER,
+    ROLE_BYSTANDER, /* of a thread-safe build: it has no globals, so far */
+};
+
+/* Kept with the main thread of each PHP process, and with every thread of a thread-safe one. Each has a copy
+ * of its process's image, so that an event takes one look-up. What every event reads comes first. */
+struct interpreter {
     __u64 waiting_since_ns; /* 0 unless it is off the CPU, inside a request */
     __u64 woken_ns;
     __u64 cpu_at_wait_ns;     /* its CPU time as the wait began; 0 if the agent found it waiting */
     __u64 wait_debt_until_ns; /* see debt.bpf.h */
-    __u32 pid;
+    __u32 pid;                /* the thread's */
     __u8 server;
     __u8 is_announced;
     __u8 is_verified;
-    __u8 n_mismatches;
+    __u8 role;
+    struct globals globals;
     struct request_state request;
-    struct interpreter php;
+    struct image image;
     struct opcache opcache;
     __u64 heap; /* zend_mm_heap; 0 until it is found */
     __u64 run_ns;
-    __u64 forked_in; /* the zend_function that made a request's copy */
     __u64 tick_debt_until_ns;
+    __u64 helper_debt_until_ns;
+
+    /* The call of PHP's that made this process or thread. Until a thread has globals of its own, `pid`,
+     * `globals` and `request.seen_ns` are then those of the caller. */
+    __u64 made_in_frame;
+    __u64 made_in_function;
+
     struct tick_run ticks;
     struct tick_run fast_ticks;
     __u32 n_opcache_searches;
+    __u16 n_looks; /* for its globals, at switches */
+    __u8 n_mismatches;
     __u8 is_title_sent;
     __u8 is_request_copy; /* forked in the middle of a request */
-    __u8 reserved[6];
+    __u8 is_main_thread;
+    __u8 reserved[2];
+};
+
+/* For the state of a thread that has just been given its image. */
+static inline void interpreter_init(struct interpreter *php) {
+    const struct php_symbols *symbols = &php->image.symbols;
+
+    if (php->image.tls.kind == TLS_NONE)
+        php->globals =
+            (struct globals){symbols->executor_globals, symbols->sapi_globals, symbols->core_globals};
+    else
+        php->role = ROLE_BYSTANDER;
+}
+
+/* What the kernel tells the agent of a thread. */
+struct thread_report {
+    __u64 thread_pointer;
+    __u64 n_switches;
+    __u32 pid;
+    __u8 is_unread;   /* asleep, and not yet known to have globals */
+    __u8 is_accepted; /* its handover was taken */
+    __u8 reserved[2];
+};
+
+#define MAX_HANDOVERS 256 /* at once */
+
+/* The state of a sleeping thread, as the agent has read it. It holds only if the thread has not run since. */
+struct handover {
+    __u64 n_switches;
+    struct interpreter php;
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
-_Static_assert(sizeof(struct interpreter) == 152, "no hidden padding");
-_Static_assert(sizeof(struct process_state) == 344, "no hidden padding");
+_Static_assert(sizeof(struct image) == 104 + sizeof(struct php_layout), "no hidden padding");
+_Static_assert(sizeof(struct interpreter) == 232 + sizeof(struct image), "no hidden padding");

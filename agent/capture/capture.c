@@ -14,6 +14,7 @@
 #include "capture/ticker.h"
 #include "capture/tracker.h"
 #include "host/preflight.h"
+#include "host/proc.h"
 
 /* Hotplug and a server's start are bursts of events; this lets them pass before we act. */
 #define SETTLE_NS (10 * NS_PER_MS)
@@ -80,12 +81,16 @@ static void resend_names(void *context) {
     kernel_settings(((struct capture *)context)->kernel)->names_epoch++;
 }
 
-static int look_up_request(void *context, uint32_t pid, uint64_t *ret_request_ns) {
-    struct process_state process;
-    int r = kernel_find_process(((struct capture *)context)->kernel, (pid_t)pid, &process);
+static int look_up_request(void *context, uint32_t pid, bool is_main_thread, uint64_t *request_ns) {
+    struct interpreter process;
+    int r;
 
+    /* Another thread's state is out of our reach. */
+    if (!is_main_thread)
+        return proc_parent((pid_t)pid);
+    r = kernel_find_process(((struct capture *)context)->kernel, (pid_t)pid, &process);
     if (r >= 0)
-        *ret_request_ns = process.request.seen_ns;
+        *request_ns = process.request.seen_ns;
     return r;
 }
 
@@ -98,13 +103,13 @@ static int take_own_event(void *context, const struct event *event, size_t size)
     return 0;
 }
 
-/* A worker that has exited since shared its opcache with its parent. */
+/* A thread is read through its process. A worker that has exited since shared its opcache with its parent. */
 static void resolve_deferred(struct capture *capture, const struct function_event *event) {
     const uint32_t candidates[] = {event->event.pid, tracker_forked_from(capture->tracker, event->event.pid)};
 
     for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
         struct memory memory = memory_of_process((pid_t)candidates[i]);
-        struct process_state process;
+        struct interpreter process;
 
         if (kernel_find_process(capture->kernel, memory.pid, &process) == 0 &&
             reader_resolve(capture->reader, &memory, event, monotonic_ns(),

@@ -69,6 +69,7 @@ struct capture_stats {
     unsigned n_supported;          /* PHP processes now, by what we can do with them */
     unsigned n_unsupported;
     unsigned n_excluded;
+    unsigned n_threads;        /* that run PHP, beside the main ones of those that are profiled */
     unsigned n_in_flight;      /* requests */
     uint64_t n_seen_supported; /* PHP processes since the start */
     uint64_t n_seen_unsupported;
@@ -84,6 +85,7 @@ static inline uint64_t capture_stats_lost(const struct capture_stats *stats) {
 
 struct busy_request {
     struct request_record record; /* its identity; the times are not up to date */
+    uint32_t thread;              /* its ID; record.pid for a main thread */
     uint64_t age_ns;
     bool is_older;     /* it began before we saw it, and PHP does not know when */
     const char *state; /* "running", "runnable" or "blocked" */

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "capture/tape.h"
+#include "capture/threads.h"
 #include "host/proc.h"
 #include "php/finder.h"
 
@@ -27,6 +28,7 @@ struct discovery {
     struct map reported; /* a set of files */
     pid_t root;
     bool has_warned_of_refusal;
+    bool has_warned_of_timers;
 };
 
 /* A PHP process that the kernel may not know yet. */
@@ -41,8 +43,8 @@ static struct file_key file_key_of(const struct stat *file) {
     return (struct file_key){file->st_ino, (__u64)file->st_size, file->st_ctim.tv_sec};
 }
 
-static struct interpreter interpreter_of(const struct php_binary *binary, uint64_t bias) {
-    struct interpreter php = {.is_supported = binary->verdict == PHP_SUPPORTED};
+static struct image image_of(const struct php_binary *binary, uint64_t bias) {
+    struct image php = {.is_supported = binary->verdict == PHP_SUPPORTED};
 
     snprintf(php.version, sizeof(php.version), "%s", binary->version);
     if (!php.is_supported)
@@ -52,7 +54,8 @@ static struct interpreter interpreter_of(const struct php_binary *binary, uint64
     php.code_address = binary->code_address;
     php.has_posix_timers = binary->has_posix_timers;
     php.symbols = binary->symbols;
-    php_symbols_relocate(&php.symbols, bias);
+    php.tls = binary->tls;
+    image_relocate(&php, bias);
     return php;
 }
 
@@ -71,24 +74,16 @@ static void report_once(struct discovery *discovery, const struct php_process *f
                     binary->version[0] ? binary->version : "of unknown version", binary->reason, binary->fix);
 }
 
-static void release_events(const struct discovery *discovery, const struct buffer *held, bool names_only) {
-    const struct event *event;
-
-    for (size_t at = 0, size; (event = tape_next(held, &at, &size));)
-        if (!names_only || event->type == EVENT_FUNCTION)
-            discovery->sink.take(discovery->sink.context, event, size);
-}
-
 /* A sleeping process causes no event, so its request and stack are read from here. -EAGAIN if it stirred. */
 static int try_attach(struct discovery *discovery, const struct candidate *candidate, bool may_read) {
     const struct php_process *found = &candidate->found;
     pid_t pid = candidate->pid;
     CLEANUP(buffer_done) struct buffer held = {0}; /* until we know that it stood still meanwhile */
-    struct process_state process = {.pid = (__u32)pid,
-                                    .is_announced = true,
-                                    .run_ns = candidate->exec_ns ? candidate->exec_ns : monotonic_ns()};
-    struct process_event announcement = {
-        .event = {EVENT_PROCESS, candidate->exec_ns ? EVENT_EXECED : 0, process.pid, process.run_ns}};
+    struct interpreter process = {.pid = (__u32)pid,
+                                  .is_announced = true,
+                                  .is_main_thread = true,
+                                  .run_ns = candidate->exec_ns ? candidate->exec_ns : monotonic_ns()};
+    struct process_event announcement;
     struct memory memory = memory_of_process(pid);
     AUTO_CLOSE int proc_fd = proc_open(pid);
     struct proc_status before, after;
@@ -97,24 +92,21 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
 
     if (proc_fd < 0 || proc_read_status(proc_fd, &before) < 0 || proc_read_stat(proc_fd, &stat) < 0)
         return -ESRCH;
-    process.php = interpreter_of(&found->binary, found->load_bias);
-    process.php.is_library = !found->is_executable;
-    if (found->is_executable && process.php.is_supported &&
-        stat.start_code != process.php.code_address + found->load_bias)
+    process.image = image_of(&found->binary, found->load_bias);
+    process.image.is_library = !found->is_executable;
+    if (found->is_executable && process.image.is_supported &&
+        stat.start_code != process.image.code_address + found->load_bias)
         return -ESRCH; /* it runs another program by now */
-    process.php.code_address = stat.start_code;
+    process.image.code_address = stat.start_code;
+    interpreter_init(&process);
 
-    announcement.run_ns = process.run_ns;
-    announcement.parent_pid = (__u32)stat.parent;
-    announcement.uid = before.uid;
-    announcement.is_supported = process.php.is_supported;
-    announcement.has_posix_timers = process.php.has_posix_timers;
-    memcpy(announcement.version, process.php.version, sizeof(announcement.version));
+    announcement = process_event_of(&process, process.run_ns, (__u32)stat.parent, before.uid);
+    announcement.event.flags = candidate->exec_ns ? EVENT_EXECED : 0;
     tape_add(&held, &announcement.event, sizeof(announcement));
 
-    if (process.php.is_supported)
+    if (process.image.is_supported)
         reader_find_server(discovery->reader, &memory, &process);
-    if (may_read && process.php.is_supported && stat.state != 'R')
+    if (may_read && process.image.is_supported && process.role == ROLE_INTERPRETER && stat.state != 'R')
         reader_snapshot(discovery->reader, &memory,
                         &(struct task_facts){stat.arg_start, stat.arg_end, before.uid}, monotonic_ns(),
                         &process, (struct sink){tape_add, &held});
@@ -127,24 +119,23 @@ static int try_attach(struct discovery *discovery, const struct candidate *candi
         r = -EAGAIN;
     }
 
-    /* The reader will not send those names again. */
-    release_events(discovery, &held, r < 0);
+    tape_play(&held, discovery->sink, r < 0);
     return r;
 }
 
 /* Returns 1 if the kernel did not know the process, or had PHP at another address or in another layout. */
-static int attach(struct discovery *discovery, const struct candidate *candidate) {
+static int attach_process(struct discovery *discovery, const struct candidate *candidate) {
     const struct php_process *found = &candidate->found;
-    struct interpreter php = interpreter_of(&found->binary, found->load_bias);
+    struct image php = image_of(&found->binary, found->load_bias);
     struct memory memory = memory_of_process(candidate->pid);
-    struct process_state known;
+    struct interpreter known;
     int r = -EAGAIN;
 
     report_once(discovery, found);
     if (kernel_get_process(discovery->kernel, candidate->pidfd, &known) == 0) {
-        if (memcmp(&known.php.symbols, &php.symbols, sizeof(php.symbols)) == 0 &&
-            memcmp(&known.php.layout, &php.layout, sizeof(php.layout)) == 0) {
-            if (known.php.is_supported)
+        if (memcmp(&known.image.symbols, &php.symbols, sizeof(php.symbols)) == 0 &&
+            memcmp(&known.image.layout, &php.layout, sizeof(php.layout)) == 0) {
+            if (known.image.is_supported)
                 reader_find_server(discovery->reader, &memory, &known);
             return 0;
         }
@@ -155,9 +146,25 @@ static int attach(struct discovery *discovery, const struct candidate *candidate
     return r < 0 ? r : 1;
 }
 
+static int attach(struct discovery *discovery, const struct candidate *candidate, bool is_scanning) {
+    const struct php_binary *binary = &candidate->found.binary;
+    int r = binary->has_posix_timers ? kernel_trace_posix_timers(discovery->kernel) : 0;
+
+    if (r < 0 && !TAKE_VALUE(discovery->has_warned_of_timers, true))
+        log_warning("cannot trace the time limits of PHP %s, so its requests' durations are approximate: %s",
+                    binary->version, strerror(-r));
+    r = attach_process(discovery, candidate);
+
+    /* The kernel follows the threads of a process that it knew from the start. */
+    if (binary->tls.kind != TLS_NONE && (r > 0 || is_scanning))
+        threads_attach(discovery->kernel, discovery->reader, candidate->pid, candidate->pidfd,
+                       discovery->sink);
+    return r;
+}
+
 static void add_executable(struct discovery *discovery, const struct file_key *file,
                            const struct php_binary *binary) {
-    struct interpreter php = interpreter_of(binary, 0);
+    struct image php = image_of(binary, 0);
     int r = kernel_add_executable(discovery->kernel, file, &php);
 
     if (r < 0)
@@ -174,6 +181,8 @@ void discovery_add_file(struct discovery *discovery, const char *path) {
         php_binary_inspect(fd, &discovery->layouts, &binary) >= 0 && binary.verdict == PHP_SUPPORTED) {
         struct file_key key = file_key_of(&file);
 
+        if (binary.has_posix_timers)
+            kernel_trace_posix_timers(discovery->kernel);
         add_executable(discovery, &key, &binary);
     }
 }
@@ -216,13 +225,15 @@ static int examine(struct discovery *discovery, pid_t pid, struct php_process *r
 static void detach_library(struct discovery *discovery, pid_t pid) {
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
     struct request_end_event exit = {.event = {EVENT_EXIT, 0, (__u32)pid, monotonic_ns()}};
-    struct process_state known;
+    struct interpreter known;
     struct php_process found;
 
-    if (pidfd < 0 || kernel_get_process(discovery->kernel, pidfd, &known) < 0 || !known.php.is_library ||
+    if (pidfd < 0 || kernel_get_process(discovery->kernel, pidfd, &known) < 0 || !known.image.is_library ||
         php_finder_examine(discovery->finder, pid, &found) < 0 || found.binary.verdict != PHP_NOT_PHP)
         return;
     kernel_remove_process(discovery->kernel, pidfd);
+    if (known.image.tls.kind != TLS_NONE) /* which takes the threads' states away too */
+        threads_attach(discovery->kernel, discovery->reader, pid, pidfd, discovery->sink);
     discovery->sink.take(discovery->sink.context, &exit.event, sizeof(exit));
 }
 
@@ -251,7 +262,7 @@ bool discovery_answer(struct discovery *discovery, const struct question_event *
         return false;
 
     /* The process first: were the kernel to adopt it by its file, it would not know when it started. */
-    is_new = attach(discovery, &candidate) > 0;
+    is_new = attach(discovery, &candidate, false) > 0;
     if (found->is_executable && is_asked_file)
         add_executable(discovery, &question->image.file, &found->binary);
 
@@ -286,7 +297,7 @@ int discovery_scan(struct discovery *discovery, void (*between_steps)(void *cont
 
             add_executable(discovery, &file, &found->binary);
         }
-        attach(discovery, &candidate);
+        attach(discovery, &candidate, true);
     }
     return 0;
 }

@@ -84,7 +84,7 @@ int execution_set_origin(struct execution *execution, struct ledger *ledger, str
     char made_up_id[HEX_BYTES(EXECUTION_KEY_BYTES)];
 
     execution->origin = origin;
-    origin_key(origin, execution->record.pid, ledger->machine_digest, execution->record.execution);
+    origin_key(origin, execution->thread, ledger->machine_digest, execution->record.execution);
     return execution->has_own_id ? 0
                                  : replace_id(execution, ledger, make_up_id(execution, ledger, made_up_id));
 }
@@ -95,6 +95,7 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
         .seen_ns = start->seen_ns,
         .start_ns = start->start_ns,
         .origin = start->origin,
+        .thread = start->thread,
         .record = {.flags = start->flags,
                    .pid = start->pid,
                    .start_unix_ns = start->start_ns + ledger->unix_offset_ns},
@@ -102,17 +103,15 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
         .last_walked_wait = NO_STACK,
         .wants_timeline =
             options->keep_timelines && (!(start->flags & REQUEST_CLI) || options->keep_slow_cli),
-        .is_debugged = (start->flags & (REQUEST_DEBUG | REQUEST_CAPPED)) == REQUEST_DEBUG,
         .timeline = execution->timeline,
     };
     int r = execution_describe(&begun, ledger, start->process, start->request);
 
     if (r < 0)
         return r;
-    origin_key(start->origin, start->pid, ledger->machine_digest, begun.record.execution);
+    origin_key(start->origin, start->thread, ledger->machine_digest, begun.record.execution);
     *execution = begun;
 
-    ledger->n_debug_in_flight += execution->is_debugged;
     if (!(start->flags & REQUEST_FORKED)) {
         ledger->counters[COUNTER_REQUESTS]++;
         ledger->counters[COUNTER_REQUESTS_APPROXIMATE] += (start->flags & REQUEST_APPROXIMATE) != 0;
@@ -123,6 +122,13 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
 /* What its timeline takes from the room that requests share. */
 static size_t shared_bytes(const struct execution *execution) {
     return execution->is_debugged ? 0 : execution->timeline.bytes;
+}
+
+void execution_debug(struct execution *execution, struct ledger *ledger) {
+    ledger->in_flight_bytes -= shared_bytes(execution);
+    ledger->n_debug_in_flight++;
+    execution->is_debugged = true;
+    execution->record.flags |= REQUEST_DEBUG;
 }
 
 static int add_span(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t from_ns,
@@ -184,8 +190,12 @@ int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t 
     if (!(flags & EVENT_FAST)) {
         int r = add_sample(execution, ledger, stack, weight);
 
-        if (r < 0 || flags & EVENT_OTHER_THREAD)
+        if (r < 0)
             return r;
+        if (flags & EVENT_OTHER_THREAD) { /* it takes no room in the order of things */
+            execution->record.helper_cpu_ns += period_ns;
+            return add_span(execution, ledger, stack, 0, weight);
+        }
         execution->ticked_ns += period_ns;
     }
 

@@ -35,6 +35,7 @@ struct execution {
     struct origin origin;
     struct origin_clues clues;
     struct request_record record;
+    uint32_t thread;
     uint32_t slot; /* 1 + the index of its record in the open window; 0 if it has none there yet */
     uint32_t last_stack;
     uint32_t last_walked_wait;
@@ -50,6 +51,7 @@ struct execution {
 
 struct execution_start {
     uint32_t pid;
+    uint32_t thread;
     uint32_t flags; /* enum request_flag */
     uint64_t seen_ns;
     uint64_t start_ns;
@@ -66,6 +68,9 @@ int execution_describe(struct execution *execution, struct ledger *ledger,
                        const struct process_facts *process, struct request_facts request);
 int execution_set_id(struct execution *execution, struct ledger *ledger, const char *id);
 int execution_set_origin(struct execution *execution, struct ledger *ledger, struct origin origin);
+
+/* Admits it as a debug request. */
+void execution_debug(struct execution *execution, struct ledger *ledger);
 
 /* `flags` are an event's. */
 int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t time_ns,

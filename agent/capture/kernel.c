@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "flashlamp.skel.h"
 #include "host/preflight.h"
@@ -20,6 +21,7 @@
 #define SMALL_BATCHES_IN_RING 8
 #define LARGE_BATCHES_IN_RING 3
 #define RING_SHARE_FOR_ENDINGS 16
+#define MAX_SURVEY_BYTES (4 * MIB)
 
 struct kernel {
     struct flashlamp_bpf *bpf;
@@ -76,6 +78,8 @@ static int load(struct kernel *kernel, struct error *error) {
     settings->full_bytes = ring_bytes - ring_bytes / RING_SHARE_FOR_ENDINGS;
 
     bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);
+    bpf_program__set_autoattach(kernel->bpf->progs.on_timer_start, false);
+    bpf_program__set_autoattach(kernel->bpf->progs.on_timer_cancel, false);
     r = bpf_map__set_max_entries(kernel->bpf->maps.events, (__u32)ring_bytes);
     if (r >= 0)
         r = flashlamp_bpf__load(kernel->bpf);
@@ -130,18 +134,30 @@ struct kernel_settings *kernel_settings(struct kernel *kernel) {
     return &kernel->bpf->bss->settings;
 }
 
+static int ensure_attached(struct bpf_program *program, struct bpf_link **link) {
+    if (!*link)
+        *link = bpf_program__attach(program);
+    return *link ? 0 : -errno;
+}
+
 int kernel_set_waits(struct kernel *kernel, bool on, struct error *error) {
     struct bpf_link **link = &kernel->bpf->links.on_wakeup;
+    int r = on ? ensure_attached(kernel->bpf->progs.on_wakeup, link) : 0;
 
-    if (on && !*link) {
-        *link = bpf_program__attach(kernel->bpf->progs.on_wakeup);
-        if (!*link)
-            return preflight_explain("attach to the scheduler's tracepoints", -errno, error);
-    } else if (!on) {
+    if (r < 0)
+        return preflight_explain("attach to the scheduler's tracepoints", r, error);
+    if (!on)
         bpf_link__destroy(TAKE_PTR(*link));
-    }
     kernel_settings(kernel)->walk_waits = on;
     return 0;
+}
+
+/* The end first: a limit that is seen to be armed is trusted to be seen to be cleared. */
+int kernel_trace_posix_timers(struct kernel *kernel) {
+    struct flashlamp_bpf *bpf = kernel->bpf;
+    int r = ensure_attached(bpf->progs.on_timer_cancel, &bpf->links.on_timer_cancel);
+
+    return r < 0 ? r : ensure_attached(bpf->progs.on_timer_start, &bpf->links.on_timer_start);
 }
 
 void kernel_set_batching(struct kernel *kernel, bool is_large) {
@@ -170,7 +186,7 @@ int kernel_drain(struct kernel *kernel) {
     return r < 0 ? r : 0;
 }
 
-int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct interpreter *php) {
+int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct image *php) {
     return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.executables), file, php, BPF_ANY);
 }
 
@@ -207,19 +223,42 @@ bool kernel_is_in_scope(const struct kernel *kernel, int pidfd) {
     return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.scope), &pidfd, &(__u32){0}) == 0;
 }
 
-int kernel_get_process(const struct kernel *kernel, int pidfd, struct process_state *ret) {
-    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd, ret);
+int kernel_get_process(const struct kernel *kernel, int pidfd, struct interpreter *ret) {
+    return bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.interpreters), &pidfd, ret);
 }
 
-int kernel_add_process(struct kernel *kernel, int pidfd, const struct process_state *process) {
-    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd, process, BPF_NOEXIST);
+int kernel_add_process(struct kernel *kernel, int pidfd, const struct interpreter *process) {
+    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.interpreters), &pidfd, process, BPF_NOEXIST);
 }
 
 void kernel_remove_process(struct kernel *kernel, int pidfd) {
-    bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.processes), &pidfd);
+    bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.interpreters), &pidfd);
 }
 
-int kernel_find_process(const struct kernel *kernel, pid_t pid, struct process_state *ret) {
+int kernel_survey_threads(struct kernel *kernel, pid_t pid, struct thread_report **ret, size_t *ret_n) {
+    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(kernel->bpf->links.on_thread_survey));
+    CLEANUP(buffer_done) struct buffer reports = {0};
+    int r;
+
+    kernel->bpf->bss->surveyed_pid = (__u32)pid;
+    r = fd < 0 ? fd : fd_read_all(fd, MAX_SURVEY_BYTES, &reports);
+    if (r < 0)
+        return r;
+    *ret_n = reports.size / sizeof(**ret);
+    *ret = (void *)TAKE_PTR(reports.data);
+    return 0;
+}
+
+int kernel_offer_thread(struct kernel *kernel, const struct handover *handover) {
+    return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.handovers), &handover->php.pid, handover,
+                               BPF_ANY);
+}
+
+void kernel_withdraw_thread(struct kernel *kernel, uint32_t pid) {
+    bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.handovers), &pid);
+}
+
+int kernel_find_process(const struct kernel *kernel, pid_t pid, struct interpreter *ret) {
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
 
     return pidfd < 0 || kernel_get_process(kernel, pidfd, ret) < 0 ? -ESRCH : 0;

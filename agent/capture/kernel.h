@@ -26,6 +26,9 @@ struct kernel_settings *kernel_settings(struct kernel *kernel);
 /* Wake-ups are traced only while waits are wanted: that costs every task on the host a little. */
 int kernel_set_waits(struct kernel *kernel, bool on, struct error *error);
 
+/* Likewise every high-resolution timer, from when a PHP is found that needs it. */
+int kernel_trace_posix_timers(struct kernel *kernel);
+
 /* How full the ring gets before we are woken. Large batches cost less, but an urgent event waits behind one.
  */
 void kernel_set_batching(struct kernel *kernel, bool is_large);
@@ -41,7 +44,7 @@ int kernel_ring_fd(const struct kernel *kernel);
 /* Passes events to the sink until there are none, or it fails. */
 int kernel_drain(struct kernel *kernel);
 
-int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct interpreter *php);
+int kernel_add_executable(struct kernel *kernel, const struct file_key *file, const struct image *php);
 
 /* The kernel asks about each again when it next runs. */
 void kernel_forget_executables(struct kernel *kernel);
@@ -54,12 +57,18 @@ void kernel_deny(struct kernel *kernel, const struct image_key *image);
 
 int kernel_add_to_scope(struct kernel *kernel, int pidfd);
 bool kernel_is_in_scope(const struct kernel *kernel, int pidfd);
-int kernel_get_process(const struct kernel *kernel, int pidfd, struct process_state *ret);
-int kernel_add_process(struct kernel *kernel, int pidfd, const struct process_state *process); /* -EEXIST */
+int kernel_get_process(const struct kernel *kernel, int pidfd, struct interpreter *ret);
+int kernel_add_process(struct kernel *kernel, int pidfd, const struct interpreter *process); /* -EEXIST */
 void kernel_remove_process(struct kernel *kernel, int pidfd);
 
-/* The same by PID; -ESRCH if that is not a live PHP process. */
-int kernel_find_process(const struct kernel *kernel, pid_t pid, struct process_state *ret);
+/* Gives each thread of the process its image, and takes the offers of those that still sleep. Returns a
+ * report on each, in a new array. */
+int kernel_survey_threads(struct kernel *kernel, pid_t pid, struct thread_report **ret, size_t *ret_n);
+int kernel_offer_thread(struct kernel *kernel, const struct handover *handover);
+void kernel_withdraw_thread(struct kernel *kernel, uint32_t pid);
+
+/* kernel_get_process() by PID; -ESRCH if that is not a live PHP process. */
+int kernel_find_process(const struct kernel *kernel, pid_t pid, struct interpreter *ret);
 
 /* Lets fast ticks sample one request of a process; none if `request_ns` is 0. */
 int kernel_set_debugged(struct kernel *kernel, uint32_t pid, uint64_t request_ns);

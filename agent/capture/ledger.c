@@ -46,7 +46,9 @@ struct weight ledger_tick_weight(const struct ledger *ledger, unsigned flags) {
     uint64_t period_ns = flags & EVENT_FAST ? DEBUG_PERIOD_NS : ledger_period_ns(ledger);
     uint64_t time_ns = period_ns << (flags >> EVENT_DOUBLINGS_SHIFT);
 
-    return (struct weight){.cpu_ns = time_ns, .wall_ns = time_ns, .n_ticks = 1};
+    /* The request was waiting or working meanwhile, and that is on the wall clock already. */
+    return (struct weight){
+        .cpu_ns = time_ns, .wall_ns = flags & EVENT_OTHER_THREAD ? 0 : time_ns, .n_ticks = 1};
 }
 
 void ledger_cap_record(struct ledger *ledger, struct record_place place) {
@@ -139,6 +141,13 @@ bool ledger_overflows(const struct ledger *ledger) {
     return own_bytes(ledger) >= OVERFLOW_BYTES;
 }
 
+static enum counter failure_of(const struct event_frame *frame) {
+    bool has_reason = frame->function == FUNCTION_ID_UNKNOWN && frame->line >= COUNTER_FIRST_FAILURE &&
+                      frame->line <= COUNTER_LAST_FAILURE;
+
+    return has_reason ? (enum counter)frame->line : COUNTER_FAILED_LATE_NAME;
+}
+
 /* `*ret_is_whole` is false if the stack was counted as truncated or unknown. */
 static int name_stack(struct ledger *ledger, const struct stack_event *event, size_t depth,
                       bool *ret_is_whole) {
@@ -155,7 +164,8 @@ static int name_stack(struct ledger *ledger, const struct stack_event *event, si
 
         if (function < 0 && function != -ENOENT)
             return function;
-        has_unknown = has_unknown || function < 0;
+        if (function < 0 && !TAKE_VALUE(has_unknown, true))
+            ledger->counters[failure_of(&event->frames[i])]++;
         ledger->frames[n++] = function < 0 ? (struct frame){MARK_UNKNOWN}
                                            : (struct frame){(uint32_t)function, event->frames[i].line};
     }

@@ -68,6 +68,7 @@ static long publish_function(const struct function_event *event, size_t size) {
 #define CACHE_ENTRIES 1024
 
 #include "bpf/zend/request.h"
+#include "bpf/zend/thread.h"
 #include "bpf/zend/walk.h"
 
 #undef settings
@@ -108,38 +109,44 @@ static void enter(const struct reader *reader, const struct memory *memory, stru
     current.sink = sink;
 }
 
-int reader_walk(struct reader *reader, const struct memory *memory, struct process_state *process,
+int reader_walk(struct reader *reader, const struct memory *memory, struct interpreter *php,
                 const struct event *stamp, uint64_t leaf, struct sink sink) {
     struct walk *walk = &reader->walk;
 
     enter(reader, memory, sink);
     walk->out.event = *stamp;
-    return sink.take(sink.context, &walk->out.event, walk_stack(walk, process, leaf, 0));
+    return sink.take(sink.context, &walk->out.event, walk_stack(walk, php, leaf, 0));
 }
 
-void reader_find_server(struct reader *reader, const struct memory *memory, struct process_state *process) {
+void reader_find_server(struct reader *reader, const struct memory *memory, struct interpreter *php) {
     enter(reader, memory, (struct sink){0});
-    engine_find_server(process);
+    engine_find_server(php);
+}
+
+bool reader_find_globals(struct reader *reader, const struct memory *memory, uint64_t thread_pointer,
+                         struct interpreter *php) {
+    enter(reader, memory, (struct sink){0});
+    return thread_find_globals(php, &reader->head, thread_pointer);
 }
 
 uint64_t reader_observe(struct reader *reader, const struct memory *memory, const struct task_facts *task,
-                        const struct sighting *sighting, struct process_state *process, struct sink sink) {
+                        const struct sighting *sighting, struct interpreter *php, struct sink sink) {
     enter(reader, memory, sink);
     current.task = task;
     current.head = &reader->head;
-    return request_observe(process, sighting);
+    return request_observe(php, sighting);
 }
 
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
-                    uint64_t now_ns, struct process_state *process, struct sink sink) {
+                    uint64_t now_ns, struct interpreter *php, struct sink sink) {
     const struct sighting sighting = {now_ns, .context = CONTEXT_SWITCH, .is_blocking = true};
-    uint64_t leaf = reader_observe(reader, memory, task, &sighting, process, sink);
-    struct event stamp = event_of(EVENT_WAIT_BEGIN, process, now_ns);
+    uint64_t leaf = reader_observe(reader, memory, task, &sighting, php, sink);
+    struct event stamp = event_of(EVENT_WAIT_BEGIN, php, now_ns);
 
-    if (!process->request.is_announced || !reader->settings->walk_waits)
+    if (!php->request.is_announced || !reader->settings->walk_waits)
         return 0;
-    process->waiting_since_ns = now_ns;
-    return reader_walk(reader, memory, process, &stamp, leaf, sink);
+    php->waiting_since_ns = now_ns;
+    return reader_walk(reader, memory, php, &stamp, leaf, sink);
 }
 
 /* A string that outlives the request changes only when opcache restarts. */
@@ -151,14 +158,14 @@ static bool is_permanent(uint64_t string) {
 
 int reader_resolve(struct reader *reader, const struct memory *memory, const struct function_event *deferred,
                    uint64_t now_ns, struct sink sink) {
-    const struct process_state process = {.php.layout = deferred->deferral.layout,
-                                          .opcache = deferred->deferral.opcache};
+    const struct interpreter php = {.image.layout = deferred->deferral.layout,
+                                    .opcache = deferred->deferral.opcache};
     struct namer *namer = &reader->walk.namer;
     struct function_event *out = &namer->out;
     size_t size;
 
     enter(reader, memory, sink);
-    namer_begin(namer, &process, &deferred->event);
+    namer_begin(namer, &php, &deferred->event);
     out->origin = deferred->origin;
     if (out->origin.kind == FUNCTION_NONE &&
         (!is_shared(namer, out->origin.address) ||
@@ -172,7 +179,7 @@ int reader_resolve(struct reader *reader, const struct memory *memory, const str
 
     /* Counted after the reads, so that a restart during them shows too. */
     if (deferred->opcache_restarts != RESTARTS_UNREADABLE
-            ? opcache_restarts(&process.opcache) != deferred->opcache_restarts
+            ? opcache_restarts(&php.opcache) != deferred->opcache_restarts
             : now_ns - deferred->event.time_ns > MAX_BLIND_DELAY_NS)
         return -ESTALE;
 

@@ -4,6 +4,7 @@
 /* The kernel's walker (bpf/zend/), run in user space: for a process that is asleep and so causes no event,
  * and for names on pages that the kernel programs could not fault in. */
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -28,21 +29,25 @@ void reader_free(struct reader *reader);
 DEFINE_CLEANUP(struct reader *, reader_free)
 
 /* Sends the stack under `leaf` as an event like `stamp`, after the names in it that are new. */
-int reader_walk(struct reader *reader, const struct memory *memory, struct process_state *process,
+int reader_walk(struct reader *reader, const struct memory *memory, struct interpreter *php,
                 const struct event *stamp, uint64_t leaf, struct sink sink);
 
 /* Sets process->server, if PHP has got that far. The read also maps the page for the kernel programs. */
-void reader_find_server(struct reader *reader, const struct memory *memory, struct process_state *process);
+void reader_find_server(struct reader *reader, const struct memory *memory, struct interpreter *php);
+
+/* For a thread of a thread-safe build: false if it has none. */
+bool reader_find_globals(struct reader *reader, const struct memory *memory, uint64_t thread_pointer,
+                         struct interpreter *php);
 
 /* Looks at the process's request as a kernel program would, and sends what has changed. Returns the leaf
  * frame. */
 uint64_t reader_observe(struct reader *reader, const struct memory *memory, const struct task_facts *task,
-                        const struct sighting *sighting, struct process_state *process, struct sink sink);
+                        const struct sighting *sighting, struct interpreter *php, struct sink sink);
 
 /* For a process that is asleep: if it is inside a request, sends that request's beginning and, with
  * settings->walk_waits, a wait that starts at `now_ns`. Updates `process` to match. */
 int reader_snapshot(struct reader *reader, const struct memory *memory, const struct task_facts *task,
-                    uint64_t now_ns, struct process_state *process, struct sink sink);
+                    uint64_t now_ns, struct interpreter *php, struct sink sink);
 
 /* Sends the names of an EVENT_DEFERRED function, if it is certain that they are still what they were. */
 int reader_resolve(struct reader *reader, const struct memory *memory, const struct function_event *deferred,

@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/macro.h"
-#include "events.h"
+#include "capture/sink.h"
 
 /* A sink's function; its context is the buffer. */
 static inline int tape_add(void *tape, const struct event *event, size_t size) {
@@ -29,4 +29,13 @@ static inline const struct event *tape_next(const struct buffer *tape, size_t *p
     memcpy(ret_size, at, sizeof(*ret_size));
     *position += sizeof(*ret_size) + roundup(*ret_size, sizeof(uint64_t));
     return (const void *)(at + sizeof(*ret_size));
+}
+
+/* Names are sent once, so they are passed on even if what they were read for is thrown away. */
+static inline void tape_play(const struct buffer *tape, struct sink sink, bool names_only) {
+    const struct event *event;
+
+    for (size_t at = 0, size; (event = tape_next(tape, &at, &size));)
+        if (!names_only || event->type == EVENT_FUNCTION)
+            sink.take(sink.context, event, size);
 }

@@ -117,7 +117,8 @@ static void take_process(struct tracker *tracker, const struct process_event *ev
             "not profiling process %u: its memory does not have the layout of PHP %.*s; is that a patched build?",
             event->event.pid, (int)sizeof(event->version), event->version);
 
-    ++*(event->is_supported ? &tracker->n_seen_supported : &tracker->n_seen_unsupported);
+    if (!(event->event.flags & EVENT_OTHER_THREAD))
+        ++*(event->is_supported ? &tracker->n_seen_supported : &tracker->n_seen_unsupported);
     remove_worker(tracker, event->event.pid);
     if (tracker->workers.size >= MAX_WORKERS ||
         worker_new(event, map_get(&tracker->workers, event->parent_pid), &tracker->ledger, &worker) < 0 ||
@@ -139,14 +140,9 @@ static void warn_of_approximation(struct tracker *tracker, const struct worker *
             REQUEST_APPROXIMATE ||
         TAKE_VALUE(tracker->has_warned_of_approximation, true))
         return;
-    if (worker->has_posix_timers)
-        log_warning(
-            "process %u runs a PHP built with --enable-zend-max-execution-timers, whose time limits we cannot see, so its requests' durations are approximate and the shortest may be missed; only a build without that option makes them exact",
-            worker->pid);
-    else
-        log_warning(
-            "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; a max_execution_time, however high, makes them exact unless max_input_time is 0",
-            worker->pid);
+    log_warning(
+        "process %u serves requests with no time limit, so their durations are approximate and the shortest may be missed; a max_execution_time, however high, makes them exact unless max_input_time is 0",
+        worker->pid);
 }
 
 static void warn_of_doubt(struct tracker *tracker, const struct worker *worker) {
@@ -157,24 +153,25 @@ static void warn_of_doubt(struct tracker *tracker, const struct worker *worker) 
                     doubt);
 }
 
-static uint32_t admit_debug(struct ledger *ledger, const struct worker *worker, const struct event *event,
-                            const char *value) {
-    switch (admission_debug(&ledger->admission, &ledger->options.debug,
-                            event->flags & EVENT_FORKED ? "" : value, worker->facts.pool,
-                            ledger->n_debug_in_flight, event->time_ns)) {
-    case DEBUG_ADMITTED:
-        ledger->counters[COUNTER_DEBUG_ACCEPTED]++;
-        return REQUEST_DEBUG;
-    case DEBUG_CAPPED:
-        ledger->counters[COUNTER_DEBUG_REFUSED]++;
-        return REQUEST_DEBUG | REQUEST_CAPPED;
-    case DEBUG_REFUSED:
-        ledger->counters[COUNTER_DEBUG_REFUSED]++;
-        return 0;
-    case DEBUG_NOT_ASKED:
-        break;
-    }
-    return 0;
+static void consider_debugging(struct tracker *tracker, struct worker *worker, const struct event *event,
+                               const char *value, uint64_t now_ns) {
+    struct ledger *ledger = &tracker->ledger;
+    struct execution *execution = &worker->execution;
+    enum debug_verdict verdict = DEBUG_NOT_ASKED;
+
+    if (!(execution->record.flags & (REQUEST_FORKED | REQUEST_DEBUG)))
+        verdict = admission_debug(&ledger->admission, &ledger->options.debug, value, worker->facts.pool,
+                                  ledger->n_debug_in_flight, event->time_ns);
+    ledger->counters[COUNTER_DEBUG_REFUSED] += verdict == DEBUG_REFUSED || verdict == DEBUG_CAPPED;
+    if (verdict == DEBUG_CAPPED)
+        execution->record.flags |= REQUEST_DEBUG | REQUEST_CAPPED;
+    if (verdict != DEBUG_ADMITTED)
+        return;
+
+    ledger->counters[COUNTER_DEBUG_ACCEPTED]++;
+    execution_debug(execution, ledger);
+    if (tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, execution->seen_ns) >= 0)
+        execution->fast_since_ns = MAX(now_ns, execution->seen_ns);
 }
 
 static void take_request_begin(struct tracker *tracker, struct worker *worker,
@@ -194,26 +191,21 @@ static void take_request_begin(struct tracker *tracker, struct worker *worker,
         return;
     }
 
-    flags |= admit_debug(ledger, worker, &event->event, fields[FIELD_DEBUG]);
     if (ledger_overflows(ledger) || worker_begin_request(worker, ledger, event, fields, flags) < 0) {
         ledger->counters[COUNTER_REQUESTS_LOST]++;
         return;
     }
     warn_of_approximation(tracker, worker);
-
-    if (worker->execution.is_debugged &&
-        tracker->hooks.set_debugged(tracker->hooks.context, worker->pid, event->event.request_ns) >= 0)
-        worker->execution.fast_since_ns = MAX(now_ns, event->event.request_ns);
+    consider_debugging(tracker, worker, &event->event, fields[FIELD_DEBUG], now_ns);
 }
 
-static void take_request_news(struct tracker *tracker, struct worker *worker, const void *event,
-                              size_t size) {
+static void take_request_head(struct tracker *tracker, struct worker *worker,
+                              const struct request_begin_event *event, size_t size, uint64_t now_ns) {
     const char *fields[N_FIELDS];
 
-    if (((const struct event *)event)->type == EVENT_REQUEST_NOTE)
-        worker_note_request(worker, &tracker->ledger, event, size);
-    else if (fields_split(event, size, fields) == 0)
-        worker_revise_request(worker, &tracker->ledger, event, fields);
+    if (fields_split(event, size, fields) == 0 &&
+        worker_revise_request(worker, &tracker->ledger, event, fields) >= 0)
+        consider_debugging(tracker, worker, &event->event, fields[FIELD_DEBUG], now_ns);
 }
 
 /* Returns the counter that the sample belongs to. */
@@ -268,9 +260,12 @@ void tracker_take(struct tracker *tracker, const struct event *event, size_t siz
             tracker->ledger.counters[COUNTER_REQUESTS_LOST]++;
         break;
     case EVENT_REQUEST_HEAD:
+        if (worker && worker_is_serving(worker, event))
+            take_request_head(tracker, worker, whole, size, now_ns);
+        return;
     case EVENT_REQUEST_NOTE:
         if (worker && worker_is_serving(worker, event))
-            take_request_news(tracker, worker, whole, size);
+            worker_note_request(worker, &tracker->ledger, whole, size);
         return;
     case EVENT_TICK:
     case EVENT_WAIT_BEGIN:
@@ -303,7 +298,7 @@ void tracker_expire_debug(struct tracker *tracker, uint64_t now_ns) {
 }
 
 int tracker_resync(struct tracker *tracker,
-                   int (*look_up)(void *context, uint32_t pid, uint64_t *ret_request_ns)) {
+                   int (*look_up)(void *context, uint32_t pid, bool is_main_thread, uint64_t *request_ns)) {
     AUTO_FREE uint32_t *gone = calloc(tracker->workers.size + 1, sizeof(*gone));
     struct worker *worker;
     size_t n_gone = 0;
@@ -311,9 +306,9 @@ int tracker_resync(struct tracker *tracker,
     if (!gone)
         return -ENOMEM;
     MAP_FOREACH(worker, &tracker->workers) {
-        uint64_t request_ns;
+        uint64_t request_ns = worker->execution.seen_ns;
 
-        if (look_up(tracker->hooks.context, worker->pid, &request_ns) < 0)
+        if (look_up(tracker->hooks.context, worker->pid, worker_is_main_thread(worker), &request_ns) < 0)
             gone[n_gone++] = worker->pid;
         else if (request_ns != worker->execution.seen_ns)
             abandon_request(tracker, worker, worker->last_seen_ns, END_WAS_LOST);
@@ -377,6 +372,7 @@ int tracker_list_busy(const struct tracker *tracker, uint64_t now_ns, struct bus
         if (execution->seen_ns)
             list.requests[list.n_requests++] = (struct busy_request){
                 .record = execution->record,
+                .thread = worker->pid,
                 .age_ns = now_ns - MIN(now_ns, execution->start_ns),
                 .is_older = execution->record.flags & REQUEST_APPROXIMATE &&
                             execution->start_ns == execution->seen_ns,
@@ -403,9 +399,15 @@ void tracker_add_stats(const struct tracker *tracker, struct capture_stats *stat
     stats->n_seen_unsupported = tracker->n_seen_unsupported;
 
     MAP_FOREACH(worker, &tracker->workers) {
+        bool is_profiled = worker->is_supported && worker->is_included;
+
+        stats->n_in_flight += worker->execution.seen_ns != 0;
+        if (!worker_is_main_thread(worker)) {
+            stats->n_threads += is_profiled;
+            continue;
+        }
         stats->n_unsupported += !worker->is_supported;
         stats->n_excluded += worker->is_supported && !worker->is_included;
-        stats->n_supported += worker->is_supported && worker->is_included;
-        stats->n_in_flight += worker->execution.seen_ns != 0;
+        stats->n_supported += is_profiled;
     }
 }

@@ -29,16 +29,17 @@ bool event_is_valid(const struct event *event, size_t size);
 /* Takes any valid event. What cannot be kept is counted. */
 void tracker_take(struct tracker *tracker, const struct event *event, size_t size, uint64_t now_ns);
 
-/* The process that this one was forked from, which has the same opcache at the same address; or 0. */
+/* The process that this thread is part of, or was forked from, which has the same opcache at the same
+ * address; or 0. */
 uint32_t tracker_forked_from(const struct tracker *tracker, uint32_t pid);
 
 /* Returns debug requests that have had their time to the usual rate. */
 void tracker_expire_debug(struct tracker *tracker, uint64_t now_ns);
 
-/* After events were lost: ends what the kernel no longer knows. `look_up` gives a live process's request_ns.
- */
+/* After events were lost: ends what the kernel no longer knows. `look_up` fails for a thread that is gone,
+ * and corrects `request_ns` if it can. */
 int tracker_resync(struct tracker *tracker,
-                   int (*look_up)(void *context, uint32_t pid, uint64_t *ret_request_ns));
+                   int (*look_up)(void *context, uint32_t pid, bool is_main_thread, uint64_t *request_ns));
 
 bool tracker_is_full(const struct tracker *tracker);
 bool tracker_has_debug_result(const struct tracker *tracker);

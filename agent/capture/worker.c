@@ -38,18 +38,18 @@ static void inherit_request(struct worker *worker, struct worker *parent, struct
 int worker_new(const struct process_event *event, struct worker *parent, struct ledger *ledger,
                struct worker **ret) {
     struct worker *worker = malloc(sizeof(*worker));
-    bool is_copy = parent && event->event.flags & EVENT_FORKED;
+    bool is_copy = parent && event->event.flags & (EVENT_FORKED | EVENT_OTHER_THREAD);
 
     if (!worker)
         return -ENOMEM;
     *worker = (struct worker){
         .pid = event->event.pid,
-        .forked_from = is_copy ? parent->pid : 0,
+        .process = event->event.flags & EVENT_OTHER_THREAD ? event->parent_pid : event->event.pid,
+        .forked_from = is_copy ? parent->process : 0,
         .run_ns = event->run_ns,
         .last_seen_ns = event->event.flags & (EVENT_FORKED | EVENT_EXECED) ? event->event.time_ns : 0,
         .idle_labels = -1,
         .is_supported = event->is_supported,
-        .has_posix_timers = event->has_posix_timers,
         .is_starting = event->event.flags & EVENT_EXECED,
     };
 
@@ -171,7 +171,8 @@ int worker_begin_request(struct worker *worker, struct ledger *ledger,
     bool is_fork = event->event.flags & EVENT_FORKED && worker->inherited.pid;
     char id[MAX_ID_BYTES];
     struct execution_start start = {
-        .pid = worker->pid,
+        .pid = worker->process,
+        .thread = worker->pid,
         .flags = flags | (is_cli ? REQUEST_CLI : 0) | (is_fork ? REQUEST_FORKED : 0),
         .seen_ns = event->event.request_ns,
         .start_ns = is_whole_run ? MIN(worker->run_ns, event->event.time_ns) : event->event.time_ns,

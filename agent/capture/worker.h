@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* The agent's view of one PHP process: where it runs, and the request that it is serving. */
+/* The agent's view of one PHP process, or of one thread of a thread-safe one: where it runs, and the request
+ * that it is serving. */
 
 #include "capture/execution.h"
 
 struct worker {
-    uint32_t pid;
-    uint32_t forked_from; /* the PHP process that it is a copy of, or 0 */
+    uint32_t pid; /* the thread's */
+    uint32_t process;
+    uint32_t forked_from; /* the PHP process that it is a copy or a thread of, or 0 */
     uint64_t run_ns;
     uint64_t last_seen_ns;
     uint64_t n_requests;
     struct process_facts facts;
     int idle_labels; /* for time outside requests; negative until this window needs them */
     bool is_supported;
-    bool has_posix_timers;
     bool is_included;
     bool is_muted;
 
@@ -35,6 +36,10 @@ struct worker {
 int worker_new(const struct process_event *event, struct worker *parent, struct ledger *ledger,
                struct worker **ret);
 void worker_free(void *worker);
+
+static inline bool worker_is_main_thread(const struct worker *worker) {
+    return worker->pid == worker->process;
+}
 
 /* Is the event one of the request that we know this worker to be in? */
 static inline bool worker_is_serving(const struct worker *worker, const struct event *event) {

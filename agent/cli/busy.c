@@ -62,9 +62,11 @@ void busy_write_stacks(struct busy_list *list, struct buffer *out) {
         size_t n_frames;
         const struct frame *frames = frames_of(list, request, &n_frames);
 
-        buffer_printf(out, "%sPID %u%s%s: %s %s%s\n", i > 0 ? "\n" : "", request->record.pid,
-                      pool[0] ? ", pool " : "", pool, label_or(list, request, LABEL_METHOD, "CLI"),
-                      label_or(list, request, LABEL_VHOST, ""),
+        buffer_printf(out, "%sPID %u", i > 0 ? "\n" : "", request->record.pid);
+        if (request->thread != request->record.pid)
+            buffer_printf(out, ", thread %u", request->thread);
+        buffer_printf(out, "%s%s: %s %s%s\n", pool[0] ? ", pool " : "", pool,
+                      label_or(list, request, LABEL_METHOD, "CLI"), label_or(list, request, LABEL_VHOST, ""),
                       profile_string(list->profile, request->record.path));
         buffer_printf(out, "  request %s, %s%s old, %s\n", label_or(list, request, LABEL_REQUEST_ID, ""),
                       request->is_older ? "more than " : "", amount_of_time(request->age_ns).text,

@@ -49,6 +49,7 @@ static const struct sapi_support {
     {"cgi-fcgi", "php-cgi", "stacks, and requests with their IDs"},
     {"apache2handler", "Apache mod_php", "stacks, and requests with their IDs"},
     {"cli-server", "built-in server", "stacks, and requests with their IDs"},
+    {"frankenphp", "FrankenPHP", "stacks, and requests with their IDs"},
     {"cli", "CLI", "stacks; the whole run is one request"},
 };
 
@@ -73,8 +74,8 @@ static struct sapi_support server_of(const struct php_group *group) {
 }
 
 static const char *caveat_of(const struct php_group *group) {
-    if (group->binary.has_posix_timers && !streq(group->sapi, "cli"))
-        return "built with --enable-zend-max-execution-timers, so request durations are approximate";
+    if (streq(group->sapi, "frankenphp"))
+        return "outside worker mode, a request has its ID once its script uses $_SERVER; auto_globals_jit=0 makes that certain";
     return NULL;
 }
 

@@ -61,6 +61,9 @@ int command_dump(int argc, char **argv) {
     capture_stats(watch.capture, &stats);
     if (stats.n_seen_supported + stats.n_seen_unsupported == 0)
         watch_explain_absence(options.pid);
+    else if (stats.n_threads > 0)
+        log_info("%u busy, of %u PHP processes and %u more threads", stats.n_in_flight, stats.n_supported,
+                 stats.n_threads);
     else
         log_info("%u of %u PHP processes busy", stats.n_in_flight, stats.n_supported);
     return stats.n_seen_supported > 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -48,8 +48,11 @@ static double per_second(const struct profile *profile, uint64_t amount) {
 
 static void write_summary(const struct top_view *view, const struct profile *profile,
                           const struct capture_stats *stats, struct buffer *out) {
-    buffer_printf(out, "%u PHP processes, %u busy, %.2f cores, %.1f requests/s\n", stats->n_supported,
-                  stats->n_in_flight, per_second(profile, profile_total(profile)->cpu_ns) / NS_PER_SEC,
+    buffer_printf(out, "%u PHP processes", stats->n_supported);
+    if (stats->n_threads > 0)
+        buffer_printf(out, " and %u more threads", stats->n_threads);
+    buffer_printf(out, ", %u busy, %.2f cores, %.1f requests/s\n", stats->n_in_flight,
+                  per_second(profile, profile_total(profile)->cpu_ns) / NS_PER_SEC,
                   per_second(profile, tally_of(view, NULL).n_requests));
     buffer_printf(out, "%s time over the last %.0f s, by %s time; %" PRIu64 " samples lost\n",
                   view->clock == PROFILE_CLOCK_CPU ? "CPU" : "Wall",

@@ -9,18 +9,28 @@
 
 #define COUNTER_ROW(id, name, help) {name, "flashlamp_" name "_total", help},
 
-static void write_counters(const struct capture_stats *stats, struct buffer *out) {
-    static const char losses[] = "flashlamp_samples_lost_total";
-    static const struct { const char *name, *metric, *help; } counters[N_COUNTERS] = {COUNTERS(COUNTER_ROW)};
+static const struct { const char *name, *metric, *help; } counters[N_COUNTERS] = {COUNTERS(COUNTER_ROW)};
 
-    for (size_t i = 0; i < N_COUNTERS; i++)
-        if (i < COUNTER_FIRST_LOSS || i > COUNTER_LAST_LOSS)
+/* The reason is a counter's name less its first word. */
+static void write_by_reason(const struct capture_stats *stats, const char *metric, const char *help,
+                            enum counter first, enum counter last, struct buffer *out) {
+    prometheus_describe(out, metric, help);
+    for (enum counter i = first; i <= last; i++)
+        prometheus_value(out, metric, PROMETHEUS_LABELS("reason", strchr(counters[i].name, '_') + 1),
+                         stats->counters[i]);
+}
+
+static void write_counters(const struct capture_stats *stats, struct buffer *out) {
+    for (enum counter i = 0; i < N_COUNTERS; i++)
+        if ((i < COUNTER_FIRST_LOSS || i > COUNTER_LAST_LOSS) &&
+            (i < COUNTER_FIRST_FAILURE || i > COUNTER_LAST_FAILURE))
             prometheus_metric(out, counters[i].metric, counters[i].help, stats->counters[i]);
 
-    prometheus_describe(out, losses, "Samples that did not reach a profile");
-    for (size_t i = COUNTER_FIRST_LOSS; i <= COUNTER_LAST_LOSS; i++)
-        prometheus_value(out, losses, PROMETHEUS_LABELS("reason", counters[i].name + strlen("lost_")),
-                         stats->counters[i]);
+    write_by_reason(stats, "flashlamp_samples_lost_total", "Samples that did not reach a profile",
+                    COUNTER_FIRST_LOSS, COUNTER_LAST_LOSS, out);
+    write_by_reason(stats, "flashlamp_walks_failed_total",
+                    "Stacks with a frame that could not be read, by reason", COUNTER_FIRST_FAILURE,
+                    COUNTER_LAST_FAILURE, out);
 }
 
 static void write_sampling(struct sampler *sampler, struct buffer *out) {
@@ -35,6 +45,8 @@ static void write_sampling(struct sampler *sampler, struct buffer *out) {
     prometheus_value(out, processes, PROMETHEUS_LABELS("state", "unsupported"), stats.capture.n_unsupported);
     prometheus_value(out, processes, PROMETHEUS_LABELS("state", "excluded"), stats.capture.n_excluded);
 
+    prometheus_metric(out, "flashlamp_php_threads", "Threads that run PHP, beside those processes' main ones",
+                      stats.capture.n_threads);
     prometheus_metric(out, "flashlamp_requests_in_flight", "Requests running now", stats.capture.n_in_flight);
     prometheus_metric(out, "flashlamp_windows_total", "Windows closed with something in them",
                       stats.n_windows);

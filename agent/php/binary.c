@@ -9,6 +9,7 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "php/layouts.h"
+#include "php/tls.h"
 
 /* Bounds on the work that one file can cause. PHP is far below each, even with its libraries linked in. */
 #define MAX_HEADERS 1024
@@ -34,11 +35,13 @@ DEFINE_CLEANUP(Elf *, elf_end)
 
 enum symbol {
     SYMBOL_EXECUTOR_GLOBALS,
-    SYMBOL_EXECUTOR_GLOBALS_ID,
     SYMBOL_EXECUTOR_GLOBALS_OFFSET,
+    SYMBOL_EXECUTOR_GLOBALS_ID,
     SYMBOL_SAPI_GLOBALS,
+    SYMBOL_SAPI_GLOBALS_OFFSET,
     SYMBOL_SAPI_MODULE,
     SYMBOL_CORE_GLOBALS,
+    SYMBOL_CORE_GLOBALS_OFFSET,
     SYMBOL_FLF_FUNCTIONS,
     SYMBOL_POSIX_TIMERS,
     SYMBOL_ENVIRON,
@@ -50,8 +53,10 @@ static const char *const symbol_names[N_SYMBOLS] = {
     [SYMBOL_EXECUTOR_GLOBALS_ID] = "executor_globals_id",
     [SYMBOL_EXECUTOR_GLOBALS_OFFSET] = "executor_globals_offset",
     [SYMBOL_SAPI_GLOBALS] = "sapi_globals",
+    [SYMBOL_SAPI_GLOBALS_OFFSET] = "sapi_globals_offset",
     [SYMBOL_SAPI_MODULE] = "sapi_module",
     [SYMBOL_CORE_GLOBALS] = "core_globals",
+    [SYMBOL_CORE_GLOBALS_OFFSET] = "core_globals_offset",
     [SYMBOL_FLF_FUNCTIONS] = "zend_flf_functions",
     [SYMBOL_POSIX_TIMERS] = "zend_max_execution_timer_init",
     [SYMBOL_ENVIRON] = "environ",
@@ -233,8 +238,13 @@ static int read_constants(Elf *elf, int fd, struct evidence *evidence) {
     return 0;
 }
 
+/* In a thread-safe build, the symbol of their offset, which follows theirs in enum symbol. */
+static uint64_t globals_address(const struct evidence *evidence, enum symbol globals) {
+    return evidence->symbols[evidence->is_thread_safe ? globals + 1 : globals].st_value;
+}
+
 static bool read_segments(Elf *elf, const struct evidence *evidence, struct php_binary *binary) {
-    uint64_t globals = evidence->symbols[SYMBOL_EXECUTOR_GLOBALS].st_value;
+    uint64_t globals = globals_address(evidence, SYMBOL_EXECUTOR_GLOBALS);
     GElf_Phdr segment;
 
     binary->code_address = UINT64_MAX;
@@ -257,6 +267,8 @@ static bool read_segments(Elf *elf, const struct evidence *evidence, struct php_
 static bool symbols_fit(const struct evidence *evidence, const struct php_layout *layout) {
     const GElf_Sym *symbols = evidence->symbols;
 
+    if (evidence->is_thread_safe)
+        return defines(evidence, SYMBOL_SAPI_GLOBALS_OFFSET) && defines(evidence, SYMBOL_SAPI_MODULE);
     return symbols[SYMBOL_EXECUTOR_GLOBALS].st_size > MAX(layout->eg_flags, layout->eg_active) &&
            symbols[SYMBOL_SAPI_GLOBALS].st_size >= layout->sg_global_request_time + sizeof(double) &&
            symbols[SYMBOL_SAPI_MODULE].st_size >= SAPI_MODULE_NAME + sizeof(uint64_t);
@@ -301,9 +313,9 @@ static void judge(Elf *elf, const struct evidence *evidence, const struct given_
     else if (evidence->header.e_machine != OUR_MACHINE)
         refuse(binary, "run a build for this machine's processor", "%s build: unsupported",
                machine_name(evidence->header.e_machine));
-    else if (evidence->is_thread_safe || !defines(evidence, SYMBOL_EXECUTOR_GLOBALS))
-        refuse(binary, "run a non-thread-safe (NTS) build, such as PHP-FPM's",
-               "thread-safe (ZTS) build: unsupported");
+    else if (evidence->is_thread_safe && !defines(evidence, SYMBOL_EXECUTOR_GLOBALS_OFFSET))
+        refuse(binary, "run PHP 7.4 or later, or a non-thread-safe (NTS) build",
+               "thread-safe (ZTS) build from before 7.4: unsupported");
     else if (evidence->is_debug)
         refuse(binary, "run a build made without --enable-debug", "debug build: unsupported");
     else if (!release)
@@ -314,14 +326,17 @@ static void judge(Elf *elf, const struct evidence *evidence, const struct given_
     else if (!symbols_fit(evidence, &release->layout) || !read_segments(elf, evidence, binary))
         refuse(binary, PHP_FIX_STOCK_BUILD,
                "modified build, whose globals are not those of PHP %s: unsupported", release->name);
+    else if (evidence->is_thread_safe && !tls_locate(elf, &evidence->header, &binary->tls))
+        refuse(binary, PHP_FIX_STOCK_BUILD,
+               "thread-safe (ZTS) build whose thread-local variables cannot be found: unsupported");
     else {
         binary->verdict = PHP_SUPPORTED;
         binary->layout = &release->layout;
         binary->symbols = (struct php_symbols){
-            .executor_globals = evidence->symbols[SYMBOL_EXECUTOR_GLOBALS].st_value,
-            .sapi_globals = evidence->symbols[SYMBOL_SAPI_GLOBALS].st_value,
+            .executor_globals = globals_address(evidence, SYMBOL_EXECUTOR_GLOBALS),
+            .sapi_globals = globals_address(evidence, SYMBOL_SAPI_GLOBALS),
             .sapi_module = evidence->symbols[SYMBOL_SAPI_MODULE].st_value,
-            .core_globals = evidence->symbols[SYMBOL_CORE_GLOBALS].st_value,
+            .core_globals = globals_address(evidence, SYMBOL_CORE_GLOBALS),
             .flf_functions = evidence->symbols[SYMBOL_FLF_FUNCTIONS].st_value,
             .environ_copy = evidence->symbols[SYMBOL_ENVIRON].st_value,
             .environ_slot = find_import_slot(elf, evidence->environ_import),

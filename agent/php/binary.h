@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "layout.h"
+#include "process.h"
 
 struct given_layouts;
 
@@ -19,12 +19,13 @@ enum php_verdict {
 struct php_binary {
     enum php_verdict verdict;
     char version[16]; /* "8.2.37", or "" if it cannot be told */
-    char reason[160]; /* if unsupported: "thread-safe (ZTS) build: unsupported" */
+    char reason[160]; /* if unsupported: "debug build: unsupported" */
     const char *fix;  /* if unsupported: what to run instead */
 
     /* If supported: */
     const struct php_layout *layout;
     struct php_symbols symbols; /* link-time addresses */
+    struct tls_block tls;       /* of a thread-safe build */
     bool has_posix_timers;      /* --enable-zend-max-execution-timers */
     uint64_t code_address; /* the lowest p_vaddr of an executable segment: mm->start_code less the bias */
 

@@ -34,7 +34,8 @@ static void probe(pid_t pid, const struct php_process *process, struct php_group
     const struct php_binary *binary = &process->binary;
     uint64_t sapi_module = process->load_bias + binary->symbols.sapi_module;
     uint64_t globals = process->load_bias + binary->symbols.executor_globals;
-    uint64_t function_table = peek_pointer(pid, globals + binary->layout->eg_function_table);
+    uint64_t function_table =
+        binary->tls.kind == TLS_NONE ? peek_pointer(pid, globals + binary->layout->eg_function_table) : 0;
     char name[sizeof(group->sapi)] = {0};
     uint32_t type;
 

@@ -20,6 +20,7 @@
 
 /* A check may catch the VM between two stores, so one failure proves nothing. */
 #define MAX_MISMATCHES 8
+#define MAX_THREAD_MISMATCHES 128 /* a new thread has its globals for some time before they hold anything */
 
 struct glance {
     __u64 php_time;
@@ -28,21 +29,21 @@ struct glance {
 
 /* The least that every event needs. */
 INLINE int engine_glance(const struct interpreter *php, struct glance *ret) {
-    __u64 started = php->layout.sg_sapi_started, time = php->layout.sg_global_request_time;
+    __u64 started = php->image.layout.sg_sapi_started, time = php->image.layout.sg_global_request_time;
     __u64 sapi[2] = {0}; /* before 8.6, sapi_started is in the word before global_request_time */
 
-    if (target_read(sapi, sizeof(sapi), php->symbols.sapi_globals + time - 8) < 0)
+    if (target_read(sapi, sizeof(sapi), php->globals.sapi + time - 8) < 0)
         return -1;
     if (started / 8 + 1 == time / 8)
         ret->is_started = sapi[0] >> (started % 8 * 8);
     else
-        ret->is_started = read_u8(php->symbols.sapi_globals + started);
+        ret->is_started = read_u8(php->globals.sapi + started);
     ret->php_time = sapi[1];
     return 0;
 }
 
 INLINE __u64 engine_leaf(const struct interpreter *php) {
-    return read_u64(php->symbols.executor_globals + php->layout.eg_current_execute_data);
+    return read_u64(php->globals.executor + php->image.layout.eg_current_execute_data);
 }
 
 /* The zend_function that a frame runs; 0 for no frame. */
@@ -50,35 +51,46 @@ INLINE __u64 engine_function_of(__u64 frame) {
     return frame ? read_u64(frame + ZEND_EX_FUNC) : 0;
 }
 
+INLINE bool engine_is_builtin(__u64 function) {
+    return function && read_u8(function + ZEND_FUNC_TYPE) == ZEND_FUNC_TYPE_INTERNAL;
+}
+
 /* PHP arms no timer for a limit that is negative or absurdly high. */
 INLINE bool engine_has_time_limit(const struct interpreter *php) {
-    __u64 seconds = read_u64(php->symbols.executor_globals + php->layout.eg_timeout_seconds);
+    __u64 seconds = read_u64(php->globals.executor + php->image.layout.eg_timeout_seconds);
 
     return seconds > 0 && seconds <= MAX_TIME_LIMIT_SECONDS;
 }
 
 INLINE enum phase engine_phase(const struct interpreter *php, const struct glance *glance) {
-    __u64 word =
-        read_u64(php->symbols.executor_globals + php->layout.eg_active); /* flags follows it closely */
+    __u64 word = read_u64(php->globals.executor + php->image.layout.eg_active); /* flags follows it closely */
     bool is_shutting_down =
-        word >> (((php->layout.eg_flags - php->layout.eg_active) & 7) * 8) & ZEND_EG_IN_SHUTDOWN;
+        word >> (((php->image.layout.eg_flags - php->image.layout.eg_active) & 7) * 8) & ZEND_EG_IN_SHUTDOWN;
 
     if (glance->is_started)
         return is_shutting_down ? PHASE_ENDING : PHASE_RUNNING;
-    return (__u8)word && !is_shutting_down ? PHASE_STARTING : PHASE_IDLE;
+    if (!(__u8)word || is_shutting_down)
+        return PHASE_IDLE;
+
+    /* FrankenPHP's workers keep the engine running from one request to the next. */
+    if (php->server == SERVER_FRANKENPHP &&
+        !read_u64(php->globals.sapi + php->image.layout.sg_request_method))
+        return PHASE_IDLE;
+    return PHASE_STARTING;
 }
 
 INLINE enum server engine_server(const struct interpreter *php) {
     char name[12] = {0};
 
-    if (target_read_string(name, sizeof(name), read_u64(php->symbols.sapi_module + SAPI_MODULE_NAME)) <= 1)
+    if (target_read_string(name, sizeof(name), read_u64(php->image.symbols.sapi_module + SAPI_MODULE_NAME)) <=
+        1)
         return SERVER_UNKNOWN;
     if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i' && name[3] == '\0')
         return SERVER_CLI;
 
     /* NGINX Unit calls itself cli-server too, and keeps its requests in another form. */
     if (name[0] == 'c' && name[1] == 'l' && name[2] == 'i') {
-        __u8 initial = read_u8(read_u64(php->symbols.sapi_module + SAPI_MODULE_PRETTY_NAME));
+        __u8 initial = read_u8(read_u64(php->image.symbols.sapi_module + SAPI_MODULE_PRETTY_NAME));
 
         if (!initial)
             return SERVER_UNKNOWN;
@@ -86,6 +98,8 @@ INLINE enum server engine_server(const struct interpreter *php) {
     }
     if (name[0] == 'f' && name[1] == 'p' && name[2] == 'm') /* fpm-fcgi */
         return SERVER_FPM;
+    if (name[0] == 'f' && name[1] == 'r' && name[2] == 'a')
+        return SERVER_FRANKENPHP;
     if (name[0] == 'c' && name[1] == 'g' && name[2] == 'i') /* cgi-fcgi */
         return SERVER_CGI;
     return name[0] == 'a' && name[1] == 'p' && name[6] == '2' ? SERVER_APACHE
@@ -94,41 +108,40 @@ INLINE enum server engine_server(const struct interpreter *php) {
 
 /* The name lies in the executable, on a page that a fork does not inherit and may never touch. So it is read
  * as early as possible, and remembered. */
-SUBPROGRAM int engine_find_server(struct process_state *process) {
-    if (process && process->server == SERVER_UNKNOWN)
-        process->server = engine_server(&process->php);
-    return process && process->server != SERVER_UNKNOWN;
+SUBPROGRAM int engine_find_server(struct interpreter *php) {
+    if (php && php->server == SERVER_UNKNOWN)
+        php->server = engine_server(php);
+    return php && php->server != SERVER_UNKNOWN;
 }
 
 /* Holds the layout against a process that is inside a request. Nothing else is believed until this passes. */
-SUBPROGRAM int engine_verify(struct process_state *process) {
-    if (!process)
+SUBPROGRAM int engine_verify(struct interpreter *php) {
+    if (!php)
         return false;
 
-    const struct php_layout *layout = &process->php.layout;
-    __u64 globals = process->php.symbols.executor_globals;
+    const struct php_layout *layout = &php->image.layout;
+    __u64 globals = php->globals.executor;
     __u64 stack_end = read_u64(globals + layout->eg_vm_stack_end);
     __u32 table_type = read_u32(read_u64(globals + layout->eg_function_table) + ZEND_GC_TYPE_INFO);
 
-    process->is_verified = (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
-                           read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
-    return process->is_verified;
+    php->is_verified = (table_type & ZEND_GC_TYPE_MASK) == ZEND_TYPE_ARRAY && stack_end &&
+                       read_u64(read_u64(globals + layout->eg_vm_stack) + ZEND_VM_STACK_END) == stack_end;
+    return php->is_verified;
 }
 
 /* As memory_get_peak_usage(); 0 if PHP's allocator is off. The heap stays where it is between requests. */
-INLINE __u64 engine_peak_memory_bytes(struct process_state *process) {
-    const struct interpreter *php = &process->php;
+INLINE __u64 engine_peak_memory_bytes(struct interpreter *php) {
     __u64 size_and_peak[2] = {0};
 
-    if (!process->heap) {
-        __u64 heap = read_u64(read_u64(php->symbols.executor_globals + php->layout.eg_vm_stack) &
+    if (!php->heap) {
+        __u64 heap = read_u64(read_u64(php->globals.executor + php->image.layout.eg_vm_stack) &
                               ~(ZEND_CHUNK_BYTES - 1));
 
         if (heap % ZEND_CHUNK_BYTES != ZEND_HEAP_IN_CHUNK)
             return 0;
-        process->heap = heap;
+        php->heap = heap;
     }
-    target_read(size_and_peak, sizeof(size_and_peak), process->heap + ZEND_HEAP_SIZE);
+    target_read(size_and_peak, sizeof(size_and_peak), php->heap + ZEND_HEAP_SIZE);
     return size_and_peak[1] >= size_and_peak[0] ? size_and_peak[1] : 0;
 }
 

@@ -28,7 +28,7 @@ struct walk {
     __u64 delegators[MAX_STACK_DEPTH];
 };
 
-INLINE enum step walk_push(struct walk *walk, __u64 function, __u32 line) {
+INLINE enum step walk_push_frame(struct walk *walk, __u64 function, __u32 line) {
     __u64 n = walk->n_frames;
 
     FORGET(n);
@@ -41,9 +41,13 @@ INLINE enum step walk_push(struct walk *walk, __u64 function, __u32 line) {
     return STEP_AGAIN;
 }
 
+INLINE enum step walk_push(struct walk *walk, __u64 function, __u32 line) {
+    return walk_push_frame(walk, function, function == FUNCTION_ID_UNKNOWN ? COUNTER_FAILED_NAME : line);
+}
+
 /* Past something that makes no sense, no caller can be trusted. */
-INLINE enum step walk_give_up(struct walk *walk) {
-    walk_push(walk, FUNCTION_ID_UNKNOWN, 0);
+INLINE enum step walk_give_up(struct walk *walk, enum counter reason) {
+    walk_push_frame(walk, FUNCTION_ID_UNKNOWN, reason);
     return STEP_DONE;
 }
 
@@ -107,7 +111,7 @@ SUBPROGRAM int walk_read_frame(struct walk *walk, __u64 function, __u64 saved_op
         if (result == ORIGIN_UNREADABLE && is_shared(namer, function))
             return walk_push(walk, function_defer(namer), 0);
         if (result != ORIGIN_READ)
-            return walk_give_up(walk);
+            return walk_give_up(walk, COUNTER_FAILED_FUNCTION);
         if (origin->kind == FUNCTION_NONE)
             return STEP_AGAIN;
         walk->last_id = function_identify(namer);

@@ -40,13 +40,13 @@ INLINE __u64 opcache_restarts(const struct opcache *opcache) {
 }
 
 /* Call before each walk. `stamp` gives the events their process and time. */
-INLINE void namer_begin(struct namer *namer, const struct process_state *process, const struct event *stamp) {
-    __u64 held = process->request.held_opcache;
-    __u64 restarts = held ? held - 1 : opcache_restarts(&process->opcache);
+INLINE void namer_begin(struct namer *namer, const struct interpreter *php, const struct event *stamp) {
+    __u64 held = php->request.held_opcache;
+    __u64 restarts = held ? held - 1 : opcache_restarts(&php->opcache);
 
     namer->n_deferrals = 0;
-    namer->layout = process->php.layout;
-    namer->opcache = process->opcache;
+    namer->layout = php->image.layout;
+    namer->opcache = php->opcache;
     namer->shared_salt = mix(mix(settings.seed + settings.names_epoch, namer->opcache.id), restarts);
 
     /* A new child has not mapped the count yet. What is cached then is good for this walk alone. */

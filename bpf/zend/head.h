@@ -54,33 +54,46 @@ INLINE void head_fall_back(struct head *head, enum field field, __u64 pointer_ad
 }
 
 INLINE void head_fall_back_on_globals(struct head *head, const struct interpreter *php) {
-    head_fall_back(head, FIELD_METHOD, php->symbols.sapi_globals + php->layout.sg_request_method);
-    head_fall_back(head, FIELD_URI, php->symbols.sapi_globals + php->layout.sg_request_uri);
-    head_fall_back(head, FIELD_SCRIPT, php->symbols.sapi_globals + php->layout.sg_path_translated);
+    head_fall_back(head, FIELD_METHOD, php->globals.sapi + php->image.layout.sg_request_method);
+    head_fall_back(head, FIELD_URI, php->globals.sapi + php->image.layout.sg_request_uri);
+    head_fall_back(head, FIELD_SCRIPT, php->globals.sapi + php->image.layout.sg_path_translated);
 }
 
-INLINE int head_find(struct head *head, const struct process_state *process) {
-    const struct php_layout *layout = &process->php.layout;
-    __u64 globals = process->php.symbols.sapi_globals,
-          context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
-    __u8 server = process->server;
+/* A job takes nothing else from its environment. */
+INLINE void head_keep_ids(struct head *head) {
+    for (int field = FIELD_DEBUG; field < N_FIELDS; field++)
+        head->values[field] = 0;
+}
+
+/* Its path_translated is not the script. A worker starts up in a mock request, whose URL has no slash. */
+INLINE int head_find_frankenphp(struct head *head, const struct interpreter *php) {
+    head_fall_back(head, FIELD_METHOD, php->globals.sapi + php->image.layout.sg_request_method);
+    head_fall_back(head, FIELD_URI, php->globals.sapi + php->image.layout.sg_request_uri);
+    return read_u8(head->values[FIELD_URI]) == '/' ? 0 : -1;
+}
+
+INLINE int head_find(struct head *head, const struct interpreter *php) {
+    const struct php_layout *layout = &php->image.layout;
+    __u64 globals = php->globals.sapi, context = read_u64(globals + SAPI_GLOBALS_SERVER_CONTEXT);
+    __u8 server = php->server;
 
     head_clear(head);
 
-    /* With no context, or no script, PHP is preloading. */
+    /* With no context, or no script, PHP is preloading. FrankenPHP's php-cli names none for its thread. */
     if (server == SERVER_CLI) {
-        head_find_environment(head, &process->php.symbols);
-        for (int field = FIELD_DEBUG; field < N_FIELDS; field++) /* a job takes only its ID from there */
-            head->values[field] = 0;
+        head_find_environment(head, &php->image.symbols);
+        head_keep_ids(head);
         head_fall_back(head, FIELD_SCRIPT, globals + layout->sg_path_translated);
         head_find_inline_code(head);
-        return head->values[FIELD_SCRIPT] ? 0 : -1;
+        return head->values[FIELD_SCRIPT] || !php->is_main_thread ? 0 : -1;
     }
     if (!context && server != SERVER_OTHER)
         return -1;
 
+    if (server == SERVER_FRANKENPHP)
+        return head_find_frankenphp(head, php);
     if (server == SERVER_CGI && context == CGI_CONTEXT_PLAIN)
-        head_find_environment(head, &process->php.symbols);
+        head_find_environment(head, &php->image.symbols);
     else if (server == SERVER_CGI || server == SERVER_FPM)
         return head_find_fastcgi(head, context);
     else if (server == SERVER_APACHE && head_find_apache(head, context) < 0)
@@ -88,7 +101,7 @@ INLINE int head_find(struct head *head, const struct process_state *process) {
     else if (server == SERVER_BUILTIN)
         head_find_in_table(head, context + layout->cli_server_headers, NAME_HEADER);
 
-    head_fall_back_on_globals(head, &process->php);
+    head_fall_back_on_globals(head, php);
     return 0;
 }
 
@@ -140,8 +153,8 @@ static long head_fingerprint_step(__u32 index, struct head **context) {
 
 /* Fills the text of head->out, and a fingerprint that differs between requests whose texts do.
  * Fails if there is no request to read. */
-SUBPROGRAM int head_read(struct head *head, const struct process_state *process) {
-    if (!head || !process || head_find(head, process) < 0)
+SUBPROGRAM int head_read(struct head *head, const struct interpreter *php) {
+    if (!head || !php || head_find(head, php) < 0)
         return -1;
 
     head->text_bytes = 0;
@@ -162,13 +175,12 @@ SUBPROGRAM int head_read(struct head *head, const struct process_state *process)
 
 /* Fills the text of head->out from $_SERVER. Fails unless PHP has built all of it. Only while the request's
  * code may run: before and after, the array is another request's or has been freed. */
-SUBPROGRAM int head_read_variables(struct head *head, const struct process_state *process) {
+SUBPROGRAM int head_read_variables(struct head *head, const struct interpreter *php) {
     __u64 value[2] = {0};
 
-    if (!head || !process || !process->php.symbols.core_globals)
+    if (!head || !php || !php->globals.core)
         return -1;
-    target_read(value, sizeof(value),
-                process->php.symbols.core_globals + process->php.layout.pg_server_variables);
+    target_read(value, sizeof(value), php->globals.core + php->image.layout.pg_server_variables);
     if (U8_AT(value, ZEND_VALUE_TYPE) != ZEND_TYPE_ARRAY)
         return -1;
 
@@ -176,22 +188,28 @@ SUBPROGRAM int head_read_variables(struct head *head, const struct process_state
     head_find_in_table(head, value[0], NAME_VARIABLE);
     if (!head->is_finished)
         return -1;
-    head_fall_back_on_globals(head, &process->php);
+    if (php->server == SERVER_CLI) {
+        __u64 script = head->values[FIELD_SCRIPT];
+
+        head_keep_ids(head);
+        head->values[FIELD_SCRIPT] = script;
+    }
+    head_fall_back_on_globals(head, php);
     head->text_bytes = 0;
     repeat(N_FIELDS, head_copy_step, head);
     return 0;
 }
 
 /* After either of those: makes head->out a whole event, and returns its size. */
-INLINE __u64 head_finish(struct head *head, const struct process_state *process, const struct event *stamp) {
+INLINE __u64 head_finish(struct head *head, const struct interpreter *php, const struct event *stamp) {
     struct request_begin_event *out = &head->out;
 
     out->event = *stamp;
-    out->php_time = process->request.php_time;
+    out->php_time = php->request.php_time;
     out->uid = head->task.uid;
-    out->server = process->server;
+    out->server = php->server;
     out->title[0] = '\0';
-    if (process->server == SERVER_FPM && !process->is_title_sent)
+    if (php->server == SERVER_FPM && !php->is_title_sent)
         target_read_string(out->title, sizeof(out->title), head->task.arguments_start);
     return offsetof(struct request_begin_event, text) + at_most(head->text_bytes, MAX_HEAD_BYTES);
 }

@@ -22,11 +22,11 @@ INLINE __u32 request_end_priority(const struct request_state *request) {
 }
 
 /* The event that ends the request, if there is one, or the process with it. */
-INLINE struct request_end_event request_close(const struct process_state *process, enum event_type type,
+INLINE struct request_end_event request_close(const struct interpreter *php, enum event_type type,
                                               __u64 now_ns, __u64 cpu_ns) {
-    const struct request_state *request = &process->request;
+    const struct request_state *request = &php->request;
     struct request_end_event out = {
-        .event = event_of(type, process, now_ns),
+        .event = event_of(type, php, now_ns),
         .peak_memory_bytes = request->peak_memory_bytes,
         .cpu_ns = cpu_ns - request->cpu_at_start_ns,
         .status = request->status,
@@ -38,59 +38,55 @@ INLINE struct request_end_event request_close(const struct process_state *proces
     return out;
 }
 
-SUBPROGRAM int request_end(struct process_state *process, const struct sighting *sighting,
-                           __u64 next_php_time) {
-    if (!process || !sighting)
+SUBPROGRAM int request_end(struct interpreter *php, const struct sighting *sighting, __u64 next_php_time) {
+    if (!php || !sighting)
         return 0;
 
-    struct request_end_event out =
-        request_close(process, EVENT_REQUEST_END, sighting->now_ns, sighting->cpu_ns);
+    struct request_end_event out = request_close(php, EVENT_REQUEST_END, sighting->now_ns, sighting->cpu_ns);
 
     out.next_php_time = next_php_time;
-    if (process->request.is_announced)
-        publish(&out, sizeof(out), request_end_priority(&process->request));
-    process->request = (struct request_state){0};
-    process->is_request_copy = false;
+    if (php->request.is_announced)
+        publish(&out, sizeof(out), request_end_priority(&php->request));
+    php->request = (struct request_state){0};
+    php->is_request_copy = false;
     return 0;
 }
 
 /* After head_read(). If the ring is full, the next look tries again. */
-SUBPROGRAM int request_announce(struct process_state *process, struct head *head) {
-    if (!process || !head)
+SUBPROGRAM int request_announce(struct interpreter *php, struct head *head) {
+    if (!php || !head)
         return 0;
 
-    struct request_state *request = &process->request;
-    struct event stamp = event_of(EVENT_REQUEST_BEGIN, process, request->seen_ns);
+    struct request_state *request = &php->request;
+    struct event stamp = event_of(EVENT_REQUEST_BEGIN, php, request->seen_ns);
 
     stamp.flags = (request->phase == PHASE_STARTING ? 0 : EVENT_APPROXIMATE) |
-                  (process->is_request_copy ? EVENT_FORKED : 0) |
-                  (request->is_incomplete ? EVENT_INCOMPLETE : 0);
-    if (publish(&head->out, head_finish(head, process, &stamp), request->is_debug ? URGENT : CAN_WAIT) < 0) {
+                  (php->is_request_copy ? EVENT_FORKED : 0) | (request->is_incomplete ? EVENT_INCOMPLETE : 0);
+    if (publish(&head->out, head_finish(head, php, &stamp), request->is_debug ? URGENT : CAN_WAIT) < 0) {
         request->is_incomplete = true;
         return 0;
     }
-    request->is_announced = process->is_title_sent = true;
+    request->is_announced = php->is_title_sent = true;
     request->is_time_sent = request->php_time != 0;
     return 0;
 }
 
-INLINE void request_begin(struct process_state *process, const struct head *head,
-                          const struct sighting *sighting) {
-    process->request = (struct request_state){
+INLINE void request_begin(struct interpreter *php, const struct head *head, const struct sighting *sighting) {
+    php->request = (struct request_state){
         .seen_ns = sighting->now_ns,
         .cpu_at_start_ns = sighting->cpu_ns,
         .fingerprint = head->fingerprint,
         .is_debug = head->values[FIELD_DEBUG] != 0,
-        .lacks_variables = process->server == SERVER_OTHER,
+        .lacks_variables = php->server == SERVER_OTHER || php->server == SERVER_FRANKENPHP ||
+                           (php->server == SERVER_CLI && !head->values[FIELD_SCRIPT]),
     };
 }
 
 /* Tells the agent PHP's own start time, and the ID at `id_address` unless that is 0. */
-SUBPROGRAM int request_send_note(struct process_state *process, const struct sighting *sighting,
-                                 __u64 id_address) {
+SUBPROGRAM int request_send_note(struct interpreter *php, const struct sighting *sighting, __u64 id_address) {
     struct head *head = sighting ? head_of(sighting->context) : NULL;
 
-    if (!process || !head || !process->request.is_announced)
+    if (!php || !head || !php->request.is_announced)
         return 0;
 
     struct request_note_event *note = &head->note;
@@ -101,59 +97,65 @@ SUBPROGRAM int request_send_note(struct process_state *process, const struct sig
     head->end = size > 0 ? size : 0;
     repeat(head->end, response_id_step, head);
 
-    note->event = event_of(EVENT_REQUEST_NOTE, process, sighting->now_ns);
-    note->php_time = process->request.php_time;
+    note->event = event_of(EVENT_REQUEST_NOTE, php, sighting->now_ns);
+    note->php_time = php->request.php_time;
     publish(note, offsetof(struct request_note_event, response_id) + at_most(head->cursor, MAX_NOTE_ID_BYTES),
             CAN_WAIT);
-    process->request.is_time_sent = note->php_time != 0;
+    php->request.is_time_sent = note->php_time != 0;
     return 0;
 }
 
 /* For a server whose own account of a request we cannot read. */
-SUBPROGRAM int request_read_variables(struct process_state *process, const struct sighting *sighting) {
+SUBPROGRAM int request_read_variables(struct interpreter *php, const struct sighting *sighting) {
     struct head *head = sighting ? head_of(sighting->context) : NULL;
 
-    if (!process || !head || !process->request.is_announced || head_read_variables(head, process) < 0)
+    if (!php || !head || !php->request.is_announced || head_read_variables(head, php) < 0)
         return 0;
 
-    struct event stamp = event_of(EVENT_REQUEST_HEAD, process, sighting->now_ns);
+    struct event stamp = event_of(EVENT_REQUEST_HEAD, php, sighting->now_ns);
 
-    process->request.lacks_variables = publish(&head->out, head_finish(head, process, &stamp), CAN_WAIT) < 0;
+    php->request.is_debug = head->values[FIELD_DEBUG] != 0;
+    php->request.lacks_variables =
+        publish(&head->out, head_finish(head, php, &stamp), php->request.is_debug ? URGENT : CAN_WAIT) < 0;
     return 0;
 }
 
-SUBPROGRAM int request_read_response(struct process_state *process, const struct sighting *sighting,
-                                     __u32 phase) {
+SUBPROGRAM int request_read_response(struct interpreter *php, const struct sighting *sighting, __u32 phase) {
     struct head *head = sighting ? head_of(sighting->context) : NULL;
 
-    if (!process || !head || process->server == SERVER_CLI)
+    if (!php || !head || php->server == SERVER_CLI)
         return 0;
-    response_read(head, process, phase,
+    response_read(head, php, phase,
                   sighting->context == CONTEXT_TIMER || sighting->may_be_answering || phase == PHASE_IDLE);
     if (head->response.id_address)
-        request_send_note(process, sighting, head->response.id_address);
+        request_send_note(php, sighting, head->response.id_address);
     return 0;
 }
 
-INLINE void request_read_outcome(struct process_state *process, const struct sighting *sighting,
-                                 enum phase phase) {
-    __u64 peak_bytes = phase == PHASE_IDLE ? 0 : engine_peak_memory_bytes(process);
+/* With PHP idle: is it a worker whose script goes on? Its heap and its last $_SERVER are then intact. */
+INLINE bool is_between_requests(const struct interpreter *php) {
+    return php->server == SERVER_FRANKENPHP && engine_leaf(php);
+}
 
-    if (peak_bytes > process->request.peak_memory_bytes)
-        process->request.peak_memory_bytes = peak_bytes;
-    request_read_response(process, sighting, phase);
+INLINE void request_read_outcome(struct interpreter *php, const struct sighting *sighting, enum phase phase) {
+    __u64 peak_bytes = phase != PHASE_IDLE || is_between_requests(php) ? engine_peak_memory_bytes(php) : 0;
+
+    if (peak_bytes > php->request.peak_memory_bytes)
+        php->request.peak_memory_bytes = peak_bytes;
+    request_read_response(php, sighting, phase);
 }
 
 /* Clears php.is_supported if the layout turns out not to fit. */
-INLINE bool passes_verification(struct process_state *process, enum phase phase) {
-    if (process->is_verified)
+INLINE bool passes_verification(struct interpreter *php, enum phase phase) {
+    if (php->is_verified)
         return true;
-    if (phase == PHASE_IDLE || !engine_find_server(process) || engine_verify(process))
-        return process->is_verified;
+    if (phase == PHASE_IDLE || !engine_find_server(php) || engine_verify(php))
+        return php->is_verified;
 
     /* While a request ends, what we check is being torn down. */
-    if (phase != PHASE_ENDING && ++process->n_mismatches == MAX_MISMATCHES)
-        process->php.is_supported = false;
+    if (phase != PHASE_ENDING &&
+        ++php->n_mismatches == (php->image.tls.kind == TLS_NONE ? MAX_MISMATCHES : MAX_THREAD_MISMATCHES))
+        php->image.is_supported = false;
     return false;
 }
 
@@ -164,13 +166,13 @@ enum sameness {
 };
 
 /* Is PHP, which is inside a request, still in the one that we know? */
-INLINE enum sameness compare_request(const struct process_state *process, const struct glance *glance,
+INLINE enum sameness compare_request(const struct interpreter *php, const struct glance *glance,
                                      enum phase phase, enum context context) {
-    const struct request_state *request = &process->request;
+    const struct request_state *request = &php->request;
 
     if (!request->seen_ns)
         return DIFFERENT;
-    if (process->server == SERVER_CLI) /* a run is one request, up to its exit */
+    if (php->server == SERVER_CLI) /* a run is one request, up to its exit */
         return SAME;
     if (phase < request->phase)
         return DIFFERENT;
@@ -186,39 +188,39 @@ INLINE enum sameness compare_request(const struct process_state *process, const 
 }
 
 /* A child of proc_open() or exec() never returns from it. */
-INLINE bool is_on_its_way_to_exec(const struct process_state *process) {
-    return process->is_request_copy && !process->request.seen_ns &&
-           engine_function_of(engine_leaf(&process->php)) == process->forked_in;
+INLINE bool is_on_its_way_to_exec(const struct interpreter *php) {
+    return php->is_request_copy && !php->request.seen_ns &&
+           engine_function_of(engine_leaf(php)) == php->made_in_function;
 }
 
 /* With PHP inside a request: ends the one that we know if this is another, and makes this one known. */
-SUBPROGRAM int request_identify(struct process_state *process, const struct sighting *sighting,
+SUBPROGRAM int request_identify(struct interpreter *php, const struct sighting *sighting,
                                 const struct glance *glance, __u32 phase) {
     struct head *head = sighting ? head_of(sighting->context) : NULL;
 
-    if (!process || !glance || !head)
+    if (!php || !glance || !head)
         return 0;
 
-    struct request_state *request = &process->request;
-    enum sameness sameness = compare_request(process, glance, phase, sighting->context);
+    struct request_state *request = &php->request;
+    enum sameness sameness = compare_request(php, glance, phase, sighting->context);
     bool has_head = false;
 
     if (sameness != SAME || !request->is_announced) {
-        read_task_facts(&head->task, !process->is_title_sent);
+        read_task_facts(&head->task, !php->is_title_sent);
 
         /* FastCGI drops its parameters a moment before the request is over. */
-        has_head = head_read(head, process) == 0;
+        has_head = head_read(head, php) == 0;
     }
     if (sameness == DIFFERENT ||
         (sameness == COMPARE_HEADS && has_head && head->fingerprint != request->fingerprint)) {
         if (request->seen_ns)
-            request_end(process, sighting, glance->php_time);
+            request_end(php, sighting, glance->php_time);
 
         /* With the last of the PHP code done, a head that has changed may be the old one, caught while it is
          * cleared. A tick or a preemption can come then, but clearing never blocks. */
-        if (has_head && (sameness == DIFFERENT || phase != PHASE_ENDING || sighting->is_blocking ||
-                         engine_leaf(&process->php)))
-            request_begin(process, head, sighting);
+        if (has_head &&
+            (sameness == DIFFERENT || phase != PHASE_ENDING || sighting->is_blocking || engine_leaf(php)))
+            request_begin(php, head, sighting);
     }
     if (!request->seen_ns)
         return 0;
@@ -226,51 +228,53 @@ SUBPROGRAM int request_identify(struct process_state *process, const struct sigh
     request->phase = phase;
     request->php_time = glance->php_time;
     if (has_head && !request->is_announced && head->fingerprint == request->fingerprint)
-        request_announce(process, head);
+        request_announce(php, head);
     return 0;
 }
 
-SUBPROGRAM int request_reconcile(struct process_state *process, const struct sighting *sighting,
+SUBPROGRAM int request_reconcile(struct interpreter *php, const struct sighting *sighting,
                                  const struct glance *glance) {
-    if (!process || !sighting || !glance)
+    if (!php || !sighting || !glance)
         return 0;
 
-    struct request_state *request = &process->request;
-    enum phase phase = engine_phase(&process->php, glance);
+    struct request_state *request = &php->request;
+    enum phase phase = engine_phase(php, glance);
 
-    if (!passes_verification(process, phase))
+    if (!passes_verification(php, phase))
         return 0;
     if (phase == PHASE_IDLE) {
-        if (process->server == SERVER_CLI)
+        if (php->server == SERVER_CLI)
             return 0;
-        process->is_request_copy = false;
+        php->is_request_copy = false;
+        if (request->lacks_variables && request->time_limit != LIMIT_NONE && is_between_requests(php))
+            request_read_variables(php, sighting);
         if (request->seen_ns && !request->has_outcome)
-            request_read_outcome(process, sighting, phase);
+            request_read_outcome(php, sighting, phase);
         if (request->seen_ns)
-            request_end(process, sighting, 0);
+            request_end(php, sighting, 0);
         return 0;
     }
-    if (is_on_its_way_to_exec(process))
+    if (is_on_its_way_to_exec(php))
         return 0;
 
-    request_identify(process, sighting, glance, phase);
+    request_identify(php, sighting, glance, phase);
     if (request->lacks_variables && sighting->context == CONTEXT_TIMER && phase != PHASE_STARTING)
-        request_read_variables(process, sighting);
+        request_read_variables(php, sighting);
 
     /* A shutdown function may set the limit too; the timer that counts comes with no PHP code running. */
     if (request->seen_ns && phase == PHASE_ENDING && !request->has_outcome) {
-        request_read_outcome(process, sighting, phase);
-        request->has_outcome = sighting->context == CONTEXT_TIMER && !engine_leaf(&process->php);
+        request_read_outcome(php, sighting, phase);
+        request->has_outcome = sighting->context == CONTEXT_TIMER && !engine_leaf(php);
     }
     return 0;
 }
 
 /* With PHP code running. A request that has a limit has armed it, and we looked at it then, so this is the
  * one that we know and its progress can be taken over as it is. */
-INLINE void follow_by_time_limit(struct process_state *process, const struct glance *glance) {
-    struct request_state *request = &process->request;
+INLINE void follow_by_time_limit(struct interpreter *php, const struct glance *glance) {
+    struct request_state *request = &php->request;
 
-    if (request->time_limit != LIMIT_ARMED || !glance->is_started || !engine_has_time_limit(&process->php))
+    if (request->time_limit != LIMIT_ARMED || !glance->is_started || !engine_has_time_limit(php))
         return;
     request->time_limit = LIMIT_IN_FORCE;
     if (request->phase == PHASE_STARTING) {
@@ -285,15 +289,15 @@ INLINE void request_lose_timer(struct request_state *request) {
     request->time_limit = LIMIT_NONE;
 }
 
-INLINE void request_observe_timer(struct process_state *process, const struct sighting *sighting) {
-    struct request_state *request = &process->request;
+INLINE void request_observe_timer(struct interpreter *php, const struct sighting *sighting) {
+    struct request_state *request = &php->request;
     struct glance glance = {0};
 
     /* If what PHP clears is a limit that it armed, this look need not compare heads. */
-    if (!sighting->is_arming && request->time_limit == LIMIT_ARMED && engine_has_time_limit(&process->php))
+    if (!sighting->is_arming && request->time_limit == LIMIT_ARMED && engine_has_time_limit(php))
         request->time_limit = LIMIT_IN_FORCE;
-    if (engine_glance(&process->php, &glance) == 0)
-        request_reconcile(process, sighting, &glance);
+    if (engine_glance(php, &glance) == 0)
+        request_reconcile(php, sighting, &glance);
 
     request_lose_timer(request);
     if (sighting->is_arming && request->seen_ns)
@@ -301,55 +305,59 @@ INLINE void request_observe_timer(struct process_state *process, const struct si
 }
 
 /* At a tick or a switch. Returns the leaf frame. */
-INLINE __u64 request_find_leaf(struct process_state *process, const struct sighting *sighting) {
-    const struct request_state *request = &process->request;
+INLINE __u64 request_find_leaf(struct interpreter *php, const struct sighting *sighting) {
+    const struct request_state *request = &php->request;
     bool is_tick = sighting->context == CONTEXT_TICK;
     bool is_known = request->php_time && request->is_announced;
-    bool is_trusted = !is_tick && is_known && request->time_limit == LIMIT_IN_FORCE;
+
+    /* A worker of FrankenPHP's clears its timer only when it asks for the next request. */
+    bool is_trusted =
+        !is_tick && is_known && request->time_limit == LIMIT_IN_FORCE && php->server != SERVER_FRANKENPHP;
     struct glance glance = {0};
     __u64 leaf = 0;
 
     /* Waits can come by the thousand, so they take the timer's word. Ticks always look. */
-    if (is_trusted && (leaf = engine_leaf(&process->php)))
+    if (is_trusted && (leaf = engine_leaf(php)))
         return leaf;
-    if (engine_glance(&process->php, &glance) < 0)
+    if (engine_glance(php, &glance) < 0)
         return 0;
 
     if (is_tick || (glance.is_started && !is_trusted))
-        leaf = engine_leaf(&process->php);
+        leaf = engine_leaf(php);
     if (leaf)
-        follow_by_time_limit(process, &glance);
+        follow_by_time_limit(php, &glance);
 
     /* The usual case is that PHP code is running, and PHP's own start time is the one that we know. */
-    if (!leaf || !glance.php_time || glance.php_time != request->php_time || !request->is_announced)
-        request_reconcile(process, sighting, &glance);
+    if (!leaf || !glance.php_time || glance.php_time != request->php_time || !request->is_announced ||
+        request->phase == PHASE_STARTING)
+        request_reconcile(php, sighting, &glance);
     return leaf;
 }
 
 /* Brings process->request up to date. Returns the leaf frame, except at the timer, which has no use for it.
  */
-INLINE __u64 request_observe(struct process_state *process, const struct sighting *sighting) {
-    const struct request_state *request = &process->request;
+INLINE __u64 request_observe(struct interpreter *php, const struct sighting *sighting) {
+    const struct request_state *request = &php->request;
 
     if (sighting->context == CONTEXT_TIMER) {
-        request_observe_timer(process, sighting);
+        request_observe_timer(php, sighting);
         return 0;
     }
 
-    __u64 leaf = request_find_leaf(process, sighting);
+    __u64 leaf = request_find_leaf(php, sighting);
 
     if (request->php_time && !request->is_time_sent)
-        request_send_note(process, sighting, 0);
+        request_send_note(php, sighting, 0);
     if (!leaf || !request->seen_ns)
         return leaf;
     if (request->lacks_variables && request->phase != PHASE_STARTING)
-        request_read_variables(process, sighting);
+        request_read_variables(php, sighting);
 
     /* This may be our last look at it, if nothing will tell us when it ends or if it is killed. */
     if (sighting->context == CONTEXT_TICK &&
         (request->time_limit != LIMIT_IN_FORCE || sighting->now_ns - request->seen_ns > LONG_REQUEST_NS))
-        request_read_outcome(process, sighting, PHASE_RUNNING);
+        request_read_outcome(php, sighting, PHASE_RUNNING);
     else if (sighting->may_be_answering)
-        request_read_response(process, sighting, PHASE_RUNNING);
+        request_read_response(php, sighting, PHASE_RUNNING);
     return leaf;
 }

@@ -131,12 +131,12 @@ SUBPROGRAM __u32 response_read_fastcgi(struct head *head, __u64 request) {
 }
 
 /* The status that the server shows to have been sent; 0 if it keeps no trace. */
-INLINE __u32 response_proof(struct head *head, const struct process_state *process) {
-    __u64 context = read_u64(process->php.symbols.sapi_globals + SAPI_GLOBALS_SERVER_CONTEXT);
+INLINE __u32 response_proof(struct head *head, const struct interpreter *php) {
+    __u64 context = read_u64(php->globals.sapi + SAPI_GLOBALS_SERVER_CONTEXT);
 
-    if (process->server == SERVER_APACHE)
+    if (php->server == SERVER_APACHE)
         return valid_status(read_u32(read_u64(context + APACHE_CONTEXT_REQUEST) + APACHE_REQUEST_STATUS));
-    if ((process->server == SERVER_FPM || process->server == SERVER_CGI) && context > CGI_CONTEXT_PLAIN)
+    if ((php->server == SERVER_FPM || php->server == SERVER_CGI) && context > CGI_CONTEXT_PLAIN)
         return response_read_fastcgi(head, context);
     return 0;
 }
@@ -147,23 +147,22 @@ INLINE __u32 response_intended_status(struct head *head, __u8 server) {
     __u64 line = U64_AT(head->block, SAPI_HEADERS_STATUS_LINE);
     bool is_cgi = server == SERVER_FPM || server == SERVER_CGI;
 
-    if (line && (server == SERVER_BUILTIN || (is_cgi && code != 200)))
+    if (line && (server == SERVER_BUILTIN || server == SERVER_FRANKENPHP || (is_cgi && code != 200)))
         return response_parse_status(head, line);
     return is_cgi && head->response.status ? head->response.status : code;
 }
 
 /* Updates the request's status, and leaves in head->response where its ID is, if that was looked for.
  * Unless `is_settled`, PHP may be in the middle of sending the headers. */
-SUBPROGRAM int response_read(struct head *head, struct process_state *process, __u32 phase, int is_settled) {
-    if (!head || !process)
+SUBPROGRAM int response_read(struct head *head, struct interpreter *php, __u32 phase, int is_settled) {
+    if (!head || !php)
         return 0;
 
-    struct request_state *request = &process->request;
+    struct request_state *request = &php->request;
 
     head->response = (struct response){0};
     if (request->status_basis == STATUS_PROVED || (request->status_basis == STATUS_SENT && !is_settled) ||
-        target_read(head->block, SAPI_HEADERS_ARE_SENT + 1,
-                    process->php.symbols.sapi_globals + SAPI_GLOBALS_HEADERS) < 0)
+        target_read(head->block, SAPI_HEADERS_ARE_SENT + 1, php->globals.sapi + SAPI_GLOBALS_HEADERS) < 0)
         return 0;
 
     bool is_sent = U8_AT(head->block, SAPI_HEADERS_ARE_SENT) || phase == PHASE_IDLE;
@@ -176,7 +175,7 @@ SUBPROGRAM int response_read(struct head *head, struct process_state *process, _
         repeat(MAX_RESPONSE_HEADERS, response_list_step, head);
     }
 
-    __u32 status = is_sent && is_settled ? response_proof(head, process) : 0;
+    __u32 status = is_sent && is_settled ? response_proof(head, php) : 0;
 
     /* By now the buffer may be that of a later request, which we missed. */
     if (!has_list && (phase == PHASE_IDLE || !request->php_time))
@@ -186,7 +185,7 @@ SUBPROGRAM int response_read(struct head *head, struct process_state *process, _
         request->status = status;
         request->status_basis = STATUS_PROVED;
     } else if (request->status_basis == STATUS_INTENDED) {
-        status = response_intended_status(head, process->server);
+        status = response_intended_status(head, php->server);
         if (is_decided || status != 200) /* until then, 200 is only PHP's default */
             request->status = status;
         if (is_sent)

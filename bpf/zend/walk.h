@@ -42,7 +42,7 @@ SUBPROGRAM int walk_expand_placeholder(struct walk *walk, __u64 generator) {
 
     walk->generator = generator;
     repeat(MAX_WALK_STEPS, walk_delegator_step, walk);
-    return walk->generator ? walk_give_up(walk) : STEP_AGAIN;
+    return walk->generator ? walk_give_up(walk, COUNTER_FAILED_CHAIN) : STEP_AGAIN;
 }
 
 /* Addresses cannot fall all the way round a cycle, so each has a jump upwards. Brent's method looks at those
@@ -121,13 +121,13 @@ static long walk_step(__u32 index, struct walk **context) {
 
     if (!is_delegator && walk_is_cycling(walk)) {
         walk->n_frames = 0;
-        return walk_give_up(walk);
+        return walk_give_up(walk, COUNTER_FAILED_CHAIN);
     }
 
     const void *frame = walk_load_frame(walk, address);
 
     if (!frame || index == MAX_WALK_STEPS - 1)
-        return walk_give_up(walk);
+        return walk_give_up(walk, frame ? COUNTER_FAILED_CHAIN : COUNTER_FAILED_FRAME);
     if (!is_delegator) {
         walk->last_link = address;
         walk->next = U64_AT(frame, ZEND_EX_PREV);
@@ -144,28 +144,28 @@ static long walk_step(__u32 index, struct walk **context) {
 }
 
 /* Fills walk->out, whose header the caller has set, and returns its size. */
-SUBPROGRAM __u64 walk_stack(struct walk *walk, struct process_state *process, __u64 leaf,
-                            __u64 register_opline) {
-    if (!walk || !process)
+SUBPROGRAM __u64 walk_stack(struct walk *walk, struct interpreter *php, __u64 leaf, __u64 register_opline) {
+    if (!walk || !php)
         return 0;
 
     walk->n_frames = 0;
-    if (leaf && !process->is_verified) {
-        walk_give_up(walk);
+    if (leaf && !php->is_verified) {
+        walk_give_up(walk, COUNTER_FAILED_UNVERIFIED);
     } else if (leaf) {
         walk->next = leaf;
         walk->register_opline = register_opline;
-        walk->flf_functions = process->php.symbols.flf_functions;
+        walk->flf_functions = php->image.symbols.flf_functions;
         walk->previous = walk->last_link = walk->checkpoint = walk->last_id = 0;
         walk->n_delegators = walk->frames.size = walk->n_jumps = walk->has_cached_file = 0;
-        namer_begin(&walk->namer, process, &walk->out.event);
+        namer_begin(&walk->namer, php, &walk->out.event);
         repeat(MAX_WALK_STEPS, walk_step, walk);
 
         /* A request that has had a file from opcache holds a lock to its end, and a restart waits for that.
-         */
-        if (walk->has_cached_file && process->request.time_limit == LIMIT_IN_FORCE &&
+         * The lock is its process's, so one thread's end can release another's. */
+        if (walk->has_cached_file && php->image.tls.kind == TLS_NONE &&
+            !(walk->out.event.flags & EVENT_OTHER_THREAD) && php->request.time_limit == LIMIT_IN_FORCE &&
             walk->namer.out.opcache_restarts != RESTARTS_UNREADABLE)
-            process->request.held_opcache = walk->namer.out.opcache_restarts + 1;
+            php->request.held_opcache = walk->namer.out.opcache_restarts + 1;
     }
     return sizeof(struct event) + walk->n_frames * sizeof(struct event_frame);
 }

@@ -51,7 +51,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct reader *reader;
     struct input input = {data, size};
     struct memory memory = {.read = read_input, .context = &input};
-    struct process_state process = {.is_verified = true, .php.symbols = {8, 8, 8}};
+    struct interpreter process = {.is_verified = true,
+                                  .is_main_thread = true,
+                                  .globals = {8, 8, 8},
+                                  .image.symbols = {8, 8, 8, 8, .environ_copy = 8}};
     struct sink sink = {take, &input};
 
     if (size < 8)
@@ -60,8 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         assert(fields_configure(&settings, &fields, NULL) == 0 && reader_new(&settings, &reader) == 0);
     settings.names_epoch++; /* nothing is remembered of the last input */
 
-    process.php.layout = php_releases[data[0] % n_php_releases].layout;
-    process.php.symbols.flf_functions = data[1];
+    process.image.layout = php_releases[data[0] % n_php_releases].layout;
+    process.image.symbols.flf_functions = data[1];
     process.server = data[2] % (SERVER_OTHER + 1);
     process.opcache =
         (struct opcache){.start = data[3], .size_bytes = data[4] * UINT64_C(16), .restarts_address = 8};

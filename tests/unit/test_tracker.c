@@ -294,8 +294,8 @@ static void test_ever_slower_requests_keep_one_timeline_past_the_cap(void **stat
     }
 }
 
-static int only_first_is_alive(void *context, uint32_t pid, uint64_t *ret_request_ns) {
-    *ret_request_ns = 0;
+static int only_first_is_alive(void *context, uint32_t pid, bool is_main_thread, uint64_t *request_ns) {
+    *request_ns = 0;
     return pid == PID ? 0 : -ESRCH;
 }
 

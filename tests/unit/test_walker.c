@@ -92,7 +92,7 @@ static uint64_t call_every_kind(struct fake_php *php, bool shared) {
     uint64_t closure = fake_function(php, "App\\Db", "{closure}", "/b.php"),
              builtin = fake_function(php, "PDO", "query", NULL);
 
-    fake_set(php, closure + ZEND_FUNC_FLAGS, php->process.php.layout.acc_closure, 4);
+    fake_set(php, closure + ZEND_FUNC_FLAGS, php->process.image.layout.acc_closure, 4);
     if (shared)
         fake_share(php);
     return call(php, builtin, 0, call(php, closure, 13, call(php, method, 12, call(php, file, 11, 0))));
@@ -194,7 +194,7 @@ static void test_half_built_frames(void **state) {
     /* The engine's own: no function, a built-in with no name, and a trampoline. */
     assert_string_equal(walk(scene, fake_frame(php, 0, 0, root)), "root:11");
     assert_string_equal(walk(scene, call(php, fake_function(php, NULL, NULL, NULL), 0, root)), "root:11");
-    fake_set(php, g + ZEND_FUNC_FLAGS, php->process.php.layout.acc_call_via_trampoline, 4);
+    fake_set(php, g + ZEND_FUNC_FLAGS, php->process.image.layout.acc_call_via_trampoline, 4);
     assert_string_equal(walk(scene, call(php, g, 11, root)), "root:11");
 
     /* Not a function, not a string, and not a frame. */
@@ -369,8 +369,8 @@ static void test_a_frame_that_looks_unchanged_may_have_another_caller(void **sta
 static uint64_t generator(struct fake_php *php, uint64_t frame, uint64_t delegate) {
     uint64_t object = fake_allocate(php, 512);
 
-    fake_set(php, object + php->process.php.layout.generator_execute_data, frame, 8);
-    fake_set(php, object + php->process.php.layout.generator_node_parent, delegate, 8);
+    fake_set(php, object + php->process.image.layout.generator_execute_data, frame, 8);
+    fake_set(php, object + php->process.image.layout.generator_node_parent, delegate, 8);
     return object;
 }
 
@@ -380,14 +380,14 @@ static void test_a_placeholder_stands_for_the_delegating_generators(void **state
     uint64_t leaf = call_new(php, "inner", 0);
     uint64_t mid = generator(php, call_new(php, "mid", 0), generator(php, leaf, 0));
     uint64_t outer = generator(php, call_new(php, "outer", 0), mid);
-    uint64_t placeholder = outer + php->process.php.layout.generator_execute_fake;
+    uint64_t placeholder = outer + php->process.image.layout.generator_execute_fake;
 
     fake_set(php, leaf + ZEND_EX_PREV, placeholder, 8);
     fake_set(php, placeholder + ZEND_EX_THIS, outer, 8);
     fake_set(php, placeholder + ZEND_EX_PREV, call_new(php, "consumer", 0), 8);
     assert_string_equal(walk(scene, leaf), "inner:11 mid:11 outer:11 consumer:11");
 
-    fake_set(php, mid + php->process.php.layout.generator_node_parent, outer, 8);
+    fake_set(php, mid + php->process.image.layout.generator_node_parent, outer, 8);
     assert_string_equal(walk(scene, leaf), "inner:11 ?");
 }
 
@@ -411,7 +411,7 @@ static void test_a_deferred_name_is_read_later_only_if_it_cannot_have_changed(vo
     struct sink sink = {take, scene};
     int id;
 
-    deferred.deferral = (struct deferral){php->process.php.layout, php->process.opcache};
+    deferred.deferral = (struct deferral){php->process.image.layout, php->process.opcache};
     must(reader_resolve(scene->reader, &php->memory, &deferred, 0, sink));
     id = must(names_function(&scene->names, 77, scene->profile));
     assert_string_equal(profile_string(scene->profile, profile_function(scene->profile, (uint32_t)id)->name),

@@ -30,7 +30,7 @@ struct fake_php *fake_php_new(void) {
     assert_non_null(php);
     for (size_t i = 0; i < n_php_releases; i++)
         if (streq(php_releases[i].name, "8.4"))
-            php->process.php.layout = php_releases[i].layout;
+            php->process.image.layout = php_releases[i].layout;
     php->process.is_verified = true;
     php->process.opcache.id = ++n_made;
     php->memory = (struct memory){.read = read_fake, .context = php};
@@ -80,7 +80,7 @@ uint64_t fake_string(struct fake_php *php, const char *text) {
 }
 
 uint64_t fake_function(struct fake_php *php, const char *class, const char *name, const char *file) {
-    const struct php_layout *layout = &php->process.php.layout;
+    const struct php_layout *layout = &php->process.image.layout;
     uint64_t function = fake_allocate(php, FAKE_FUNCTION_BYTES), opcodes, scope;
 
     fake_set(php, function + ZEND_FUNC_TYPE, file ? ZEND_FUNC_TYPE_USER : ZEND_FUNC_TYPE_INTERNAL, 1);
@@ -106,7 +106,7 @@ uint64_t fake_function(struct fake_php *php, const char *class, const char *name
 }
 
 uint64_t fake_opline(const struct fake_php *php, uint64_t function, unsigned line) {
-    return fake_get(php, function + php->process.php.layout.op_array_opcodes) +
+    return fake_get(php, function + php->process.image.layout.op_array_opcodes) +
            (uint64_t)(line - FIRST_LINE) * ZEND_OP_BYTES;
 }
 

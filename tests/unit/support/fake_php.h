@@ -13,7 +13,7 @@
 #define FAKE_BASE UINT64_C(0x7f0000000000)
 
 struct fake_php {
-    struct process_state process; /* PHP 8.4, verified */
+    struct interpreter process; /* PHP 8.4, verified */
     struct memory memory;
     size_t used_bytes;
     size_t n_reads;
