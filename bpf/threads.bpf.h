@@ -140,7 +140,7 @@ int on_thread_survey(struct bpf_iter__task *context) {
             bpf_task_storage_delete(&interpreters, task);
         return 0;
     }
-    if (!php || php->image.symbols.sapi_module != main->image.symbols.sapi_module)
+    if (!php || php->image.found_ns != main->image.found_ns)
         php = thread_state_new(task, main);
     if (!php)
         return 0;

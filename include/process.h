@@ -56,6 +56,7 @@ struct image {
     struct php_symbols symbols;
     struct tls_block tls;
     char version[VERSION_BYTES];
+    __u64 found_ns; /* by the agent: a thread whose copy has another time is out of date */
 };
 
 static inline __u64 relocated(__u64 address, __u64 bias) {
@@ -248,5 +249,5 @@ struct handover {
 };
 
 _Static_assert(sizeof(struct image_key) == 32, "no hidden padding");
-_Static_assert(sizeof(struct image) == 104 + sizeof(struct php_layout), "no hidden padding");
+_Static_assert(sizeof(struct image) == 112 + sizeof(struct php_layout), "no hidden padding");
 _Static_assert(sizeof(struct interpreter) == 232 + sizeof(struct image), "no hidden padding");

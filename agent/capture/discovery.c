@@ -44,7 +44,7 @@ static struct file_key file_key_of(const struct stat *file) {
 }
 
 static struct image image_of(const struct php_binary *binary, uint64_t bias) {
-    struct image php = {.is_supported = binary->verdict == PHP_SUPPORTED};
+    struct image php = {.is_supported = binary->verdict == PHP_SUPPORTED, .found_ns = monotonic_ns()};
 
     snprintf(php.version, sizeof(php.version), "%s", binary->version);
     if (!php.is_supported)

@@ -175,10 +175,10 @@ SUBPROGRAM int head_read(struct head *head, const struct interpreter *php) {
 
 /* Fills the text of head->out from $_SERVER. Fails unless PHP has built all of it. Only while the request's
  * code may run: before and after, the array is another request's or has been freed. */
-SUBPROGRAM int head_read_variables(struct head *head, const struct interpreter *php) {
+INLINE int head_read_variables(struct head *head, const struct interpreter *php) {
     __u64 value[2] = {0};
 
-    if (!head || !php || !php->globals.core)
+    if (!php->globals.core)
         return -1;
     target_read(value, sizeof(value), php->globals.core + php->image.layout.pg_server_variables);
     if (U8_AT(value, ZEND_VALUE_TYPE) != ZEND_TYPE_ARRAY)

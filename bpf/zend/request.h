@@ -194,13 +194,8 @@ INLINE bool is_on_its_way_to_exec(const struct interpreter *php) {
 }
 
 /* With PHP inside a request: ends the one that we know if this is another, and makes this one known. */
-SUBPROGRAM int request_identify(struct interpreter *php, const struct sighting *sighting,
-                                const struct glance *glance, __u32 phase) {
-    struct head *head = sighting ? head_of(sighting->context) : NULL;
-
-    if (!php || !glance || !head)
-        return 0;
-
+INLINE void request_identify(struct interpreter *php, struct head *head, const struct sighting *sighting,
+                             const struct glance *glance, enum phase phase) {
     struct request_state *request = &php->request;
     enum sameness sameness = compare_request(php, glance, phase, sighting->context);
     bool has_head = false;
@@ -223,13 +218,12 @@ SUBPROGRAM int request_identify(struct interpreter *php, const struct sighting *
             request_begin(php, head, sighting);
     }
     if (!request->seen_ns)
-        return 0;
+        return;
 
     request->phase = phase;
     request->php_time = glance->php_time;
     if (has_head && !request->is_announced && head->fingerprint == request->fingerprint)
         request_announce(php, head);
-    return 0;
 }
 
 SUBPROGRAM int request_reconcile(struct interpreter *php, const struct sighting *sighting,
@@ -254,10 +248,13 @@ SUBPROGRAM int request_reconcile(struct interpreter *php, const struct sighting 
             request_end(php, sighting, 0);
         return 0;
     }
-    if (is_on_its_way_to_exec(php))
+
+    struct head *head = head_of(sighting->context);
+
+    if (!head || is_on_its_way_to_exec(php))
         return 0;
 
-    request_identify(php, sighting, glance, phase);
+    request_identify(php, head, sighting, glance, phase);
     if (request->lacks_variables && sighting->context == CONTEXT_TIMER && phase != PHASE_STARTING)
         request_read_variables(php, sighting);
 

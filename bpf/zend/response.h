@@ -105,10 +105,7 @@ INLINE __u64 fastcgi_headers_address(__u64 request) {
 }
 
 /* The status that FastCGI's buffer shows to have been sent; 0 if it is no longer there. */
-SUBPROGRAM __u32 response_read_fastcgi(struct head *head, __u64 request) {
-    if (!head)
-        return 0;
-
+INLINE __u32 response_read_fastcgi(struct head *head, __u64 request) {
     struct response *response = &head->response;
     __u64 text = fastcgi_headers_address(request);
 
