@@ -1,5 +1,6 @@
 -- SPDX-License-Identifier: MIT
 -- Losses, capped requests, executions that outlive their agent, and sessions that were ended.
+-- From this version on, a packed record may end in extra fields (collector/store/record.c).
 
 -- The stretches of time of which a host's data is incomplete (collector/store/losses.h). `labels` are packed as a
 -- series' are, and `host` is their hash.

@@ -31,14 +31,24 @@ static size_t span_bytes(const struct profile *profile, const struct span *span)
     return sizeof(*span) + n_frames * sizeof(struct frame);
 }
 
+static bool is_helpers(const struct span *span) {
+    return span->weight.cpu_ns > 0 && span->weight.wall_ns == 0;
+}
+
+/* Spans that share this can be joined with no loss but of order. Helper threads' spans stay apart, or no draw
+ * in merge_pairs() could be fair to both clocks. */
+static uint64_t key_of(const struct span *span) {
+    return (uint64_t)span->stack << 1 | is_helpers(span);
+}
+
 /* Within each block, spans of one stack become one. No stack gains or loses any time. */
 static int merge_equal_stacks(struct timeline *timeline, size_t block_spans) {
-    struct map latest = {0}; /* from a stack to its span */
+    struct map latest = {0}; /* from a key to its span */
     struct span *out = timeline->spans, *block_start = out;
     int r = 0;
 
     for (size_t i = 0; i < timeline->n_spans; i++) {
-        struct span span = timeline->spans[i], *same = map_get(&latest, span.stack);
+        struct span span = timeline->spans[i], *same = map_get(&latest, key_of(&span));
 
         if (i % block_spans == 0)
             block_start = out;
@@ -47,7 +57,7 @@ static int merge_equal_stacks(struct timeline *timeline, size_t block_spans) {
             continue;
         }
         *out = span;
-        if (map_put(&latest, span.stack, out++) < 0)
+        if (map_put(&latest, key_of(&span), out++) < 0)
             r = -ENOMEM;
     }
     timeline->n_spans = (size_t)(out - timeline->spans);
@@ -57,6 +67,7 @@ static int merge_equal_stacks(struct timeline *timeline, size_t block_spans) {
 
 enum kind {
     KIND_CPU,
+    KIND_HELPER,
     KIND_BLOCKED,
     KIND_RUNNABLE,
     N_KINDS,
@@ -67,7 +78,7 @@ static enum kind kind_of(const struct profile *profile, const struct span *span)
     const struct frame *leaf = profile_stack(profile, span->stack, &n_frames);
 
     if (span->weight.cpu_ns > 0)
-        return KIND_CPU;
+        return is_helpers(span) ? KIND_HELPER : KIND_CPU;
     return (int)profile_function(profile, leaf->function)->name == profile_find_string(profile, FRAME_BLOCKED)
                ? KIND_BLOCKED
                : KIND_RUNNABLE;
@@ -83,14 +94,15 @@ static void merge_pairs(struct timeline *timeline, const struct profile *profile
     for (size_t i = 0; i < timeline->n_spans; i++) {
         enum kind kind = kind_of(profile, &timeline->spans[i]);
 
-        total_ns[kind] += timeline->spans[i].weight.wall_ns;
+        total_ns[kind] += weight_max_ns(&timeline->spans[i].weight);
         n_spans[kind]++;
     }
 
     for (size_t i = 0; i < timeline->n_spans; i++) {
         struct span span = timeline->spans[i];
         enum kind kind = kind_of(profile, &span);
-        bool is_heavy = span.weight.wall_ns / 2 > total_ns[kind] / MAX(n_spans[kind], 1);
+        uint64_t time_ns = weight_max_ns(&span.weight), draw;
+        bool is_heavy = time_ns / 2 > total_ns[kind] / MAX(n_spans[kind], 1);
         struct span *first = is_heavy ? NULL : TAKE_PTR(single[kind]);
 
         if (!first) {
@@ -100,8 +112,8 @@ static void merge_pairs(struct timeline *timeline, const struct profile *profile
             continue;
         }
         weight_add(&first->weight, &span.weight);
-        if (XXH3_64bits_withSeed(&span.offset_ns, sizeof(span.offset_ns), i) % MAX(first->weight.wall_ns, 1) <
-            span.weight.wall_ns)
+        draw = XXH3_64bits_withSeed(&span.offset_ns, sizeof(span.offset_ns), i);
+        if (draw % MAX(weight_max_ns(&first->weight), 1) < time_ns)
             first->stack = span.stack;
     }
     timeline->n_spans = (size_t)(out - timeline->spans);
@@ -128,7 +140,7 @@ int timeline_add(struct timeline *timeline, const struct profile *profile, struc
     if (timeline->n_spans > 0) {
         struct span *last = &timeline->spans[timeline->n_spans - 1];
 
-        if (last->stack == span.stack) {
+        if (key_of(last) == key_of(&span)) {
             weight_add(&last->weight, &span.weight);
             return 0;
         }

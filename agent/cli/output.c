@@ -92,10 +92,9 @@ int output_write_bytes(struct output *output, const struct buffer *bytes) {
     return 0;
 }
 
-int output_write(struct output *output, const struct html_side *side, enum profile_clock clock) {
+int output_write(struct output *output, const struct profile *profile, enum profile_clock clock) {
     CLEANUP(buffer_done) struct buffer bytes = {0};
-    int r = streq(output->format->name, "html") ? html_write_described(side, NULL, clock, &bytes)
-                                                : output->format->write(side->profile, clock, &bytes);
+    int r = output->format->write(profile, clock, &bytes);
 
     if (r < 0)
         return log_error(r, "cannot write %s: %s", output->path, strerror(-r));

@@ -5,7 +5,6 @@
  * there is left as it was until there is something to replace it with. */
 
 #include "profile/format.h"
-#include "profile/html.h"
 
 struct output {
     const char *path;
@@ -20,9 +19,7 @@ struct output {
 int output_open(struct output *output, const char *path);
 int output_open_as(struct output *output, const char *path, const struct format *format);
 int output_write_bytes(struct output *output, const struct buffer *bytes);
-
-/* Of the formats, only a page has room for the selection and the caveats. */
-int output_write(struct output *output, const struct html_side *side, enum profile_clock clock);
+int output_write(struct output *output, const struct profile *profile, enum profile_clock clock);
 
 /* Refuses an output that is the file `input` under any name. "-" is standard input; NULL is no file. */
 int output_spare(const struct output *output, const char *input);

@@ -194,11 +194,12 @@ static int open_output(struct output *output, const struct settings *settings) {
 static int save(const struct recording *recording, struct output *output, const struct capture_stats *stats) {
     uint64_t n_lost = capture_stats_lost(stats);
     char lost[96];
-    const char *const caveats[] = {n_lost > 0 ? lost : NULL, NULL};
 
-    snprintf(lost, sizeof(lost), "Incomplete: %" PRIu64 " samples were lost during the recording.", n_lost);
-    return output_write(output, &(struct html_side){recording->profile, .caveats = caveats},
-                        recording->settings->clock);
+    snprintf(lost, sizeof(lost), COMMENT_INCOMPLETE "%" PRIu64 " samples were lost during the recording.",
+             n_lost);
+    if (n_lost > 0 && profile_set_comment(recording->profile, lost) < 0)
+        return log_error(-ENOMEM, "%s", strerror(ENOMEM));
+    return output_write(output, recording->profile, recording->settings->clock);
 }
 
 static int record(struct settings *settings) {

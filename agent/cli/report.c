@@ -177,6 +177,8 @@ static int add_file(const struct settings *settings, const char *path, struct in
         return log_error(r, "cannot read %s: %s", path, error_message(&error, r));
     if (is_empty(profile))
         log_warning("%s has no samples", path);
+    if (*profile_comment(profile))
+        log_warning("%s: %s", path, profile_comment(profile));
     if (!inputs->with_doubtful_unit && profile_may_be_counts(path, profile)) {
         inputs->with_doubtful_unit = path;
         log_warning(MAY_BE_COUNTS, path);

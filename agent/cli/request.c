@@ -261,6 +261,10 @@ static int collect_profiles(struct run *run) {
         log_warning(
             "%zu of %zu sampled at the ordinary rate; for 1 kHz, start the agent with --debug-header %s, give its token if it has one, and keep within its cap per minute",
             n_ordinary, run->n_probes, run->settings->debug_header);
+
+    if (run->n_partial > 0 &&
+        profile_set_comment(run->profile, COMMENT_INCOMPLETE "some of the samples were lost.") < 0)
+        return log_error(-ENOMEM, "%s", strerror(ENOMEM));
     return 0;
 }
 
@@ -286,6 +290,7 @@ static void add_overview(const struct run *run, struct buffer *out) {
 
         sum.duration_ns += execution->duration_ns;
         sum.cpu_ns += execution->cpu_ns;
+        sum.helper_cpu_ns += execution->helper_cpu_ns;
         sum.blocked_ns += execution->blocked_ns;
         sum.runnable_ns += execution->runnable_ns;
         sum.peak_memory_bytes = MAX(sum.peak_memory_bytes, execution->peak_memory_bytes);
@@ -298,6 +303,10 @@ static void add_overview(const struct run *run, struct buffer *out) {
     if (sum.peak_memory_bytes > 0)
         buffer_printf(out, "; peak memory %.1f MiB", (double)sum.peak_memory_bytes / MIB);
     buffer_add_string(out, "\n");
+    if (sum.helper_cpu_ns > 0)
+        buffer_printf(out,
+                      "Other threads used about %s of CPU%s alongside PHP; only --clock cpu includes that\n",
+                      amount_of_time(sum.helper_cpu_ns / n).text, n > 1 ? " per request" : "");
 }
 
 /* The site's own link comes first: it knows the address by which browsers reach the collector. */
@@ -342,10 +351,7 @@ static int save_result(const struct run *run, struct output *output) {
         r = query_timeline(&run->collector, execution, run->settings->clock, &timeline, &error);
         r = r < 0 ? collector_failed(run, r, &error) : output_write_bytes(output, &timeline);
     } else {
-        const char *const caveats[] = {
-            run->n_partial > 0 ? "Incomplete: some of the samples were lost." : NULL, NULL};
-
-        r = output_write(output, &(struct html_side){run->profile, .caveats = caveats}, run->settings->clock);
+        r = output_write(output, run->profile, run->settings->clock);
     }
     if (r >= 0)
         log_info("wrote %s", output->path);

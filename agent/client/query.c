@@ -108,6 +108,7 @@ int query_execution(const struct collector_client *client, const char *request_i
         .has_timeline = json_is_true(json_object_get(newest, "has_timeline")),
         .duration_ns = number_of(newest, "duration_ns"),
         .cpu_ns = number_of(newest, "cpu_ns"),
+        .helper_cpu_ns = number_of(newest, "helper_cpu_ns"),
         .blocked_ns = number_of(newest, "blocked_ns"),
         .runnable_ns = number_of(newest, "runnable_ns"),
         .peak_memory_bytes = number_of(newest, "peak_memory_bytes"),

@@ -26,6 +26,7 @@ struct execution {
     bool has_timeline;
     uint64_t duration_ns;
     uint64_t cpu_ns;
+    uint64_t helper_cpu_ns;
     uint64_t blocked_ns;
     uint64_t runnable_ns;
     uint64_t peak_memory_bytes;

@@ -61,15 +61,9 @@ static void add_loss(struct notice *notice, struct loss loss) {
 }
 
 void notice_add_window(struct notice *notice, const struct window *dropped) {
-    const struct profile_times *times = profile_times(dropped->profile);
-    const struct weight *total = profile_total(dropped->profile);
-    struct loss loss = {LOSS_UNDELIVERED, times->start_unix_ns, times->duration_ns, total->n_ticks};
+    struct loss loss = window_as_loss(dropped, LOSS_UNDELIVERED);
 
-    for (size_t i = 0; i < dropped->n_requests; i++)
-        loss.n_requests += request_counts(&dropped->requests[i]);
-    for (size_t i = 0; i < dropped->n_tallies; i++)
-        loss.n_requests += dropped->tallies[i].n_requests;
-    if (total->wall_ns > 0 || loss.n_requests > 0 || dropped->n_requests > 0)
+    if (weight_max_ns(profile_total(dropped->profile)) > 0 || loss.n_requests > 0 || dropped->n_requests > 0)
         add_loss(notice, loss);
 
     for (size_t i = 0; i < dropped->n_losses; i++)

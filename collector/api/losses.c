@@ -49,7 +49,8 @@ int call_report_losses(struct call *call, const struct selection *selection, str
     if (losses.n_losses == 0)
         return 0;
 
-    buffer_printf(caveats, "%sIncomplete: an agent lost data at this time", caveats->size > 0 ? " " : "");
+    buffer_printf(caveats, "%s" COMMENT_INCOMPLETE "an agent lost data at this time",
+                  caveats->size > 0 ? " " : "");
     if (losses.n_samples > 0)
         buffer_printf(caveats, "; samples: %" PRIu64, losses.n_samples);
     if (losses.n_requests > 0)

@@ -119,8 +119,8 @@ static int load_requests(struct call *call, struct profile *profile, struct answ
     answer->n_requests = executions.n_items;
     if (n_unfinished > 0 || executions.n_missing_ids > 0)
         buffer_printf(&answer->caveats,
-                      "Partial: not all of it has arrived (unfinished executions: %" PRId64
-                      ", unknown IDs: %zu).",
+                      COMMENT_PARTIAL "not all of it has arrived (unfinished executions: %" PRId64
+                                      ", unknown IDs: %zu).",
                       n_unfinished, executions.n_missing_ids);
     return report_losses_of(
         call, &executions,
@@ -193,9 +193,7 @@ static int load_range(struct call *call, const struct format *format, struct pro
 static int write_html(struct call *call, const struct profile *profile, enum profile_clock clock,
                       const struct answer *answer) {
     CLEANUP(buffer_done) struct buffer packed = {0};
-    const char *phrases[MAX_PARAMS + 1] = {0},
-                                     *caveats[] = {answer->caveats.size > 0 ? answer->caveats.data : NULL,
-                                                   NULL};
+    const char *phrases[MAX_PARAMS + 1] = {0};
     struct unpacker in;
 
     for (size_t i = 0; i < call->params.n_items; i++) {
@@ -211,8 +209,8 @@ static int write_html(struct call *call, const struct profile *profile, enum pro
     in = unpacker_of(packed.data, packed.size);
     for (size_t i = 0; unpacker_left(&in) > 0; i++)
         phrases[i] = unpack_string(&in);
-    return html_write_described(&(struct html_side){profile, answer->n_requests, phrases, caveats}, NULL,
-                                clock, &call->response->body);
+    return html_write_described(&(struct html_side){profile, answer->n_requests, phrases}, NULL, clock,
+                                &call->response->body);
 }
 
 int handle_profile(struct call *call) {

@@ -53,6 +53,7 @@ static json_t *request_to_json(const struct record *record, const struct series 
         {"start_unix_ms", request->start_unix_ns / NS_PER_MS},
         {"duration_ns", request->duration_ns},
         {"cpu_ns", request->cpu_ns},
+        {"helper_cpu_ns", request->helper_cpu_ns},
         {"blocked_ns", request->blocked_ns},
         {"runnable_ns", request->runnable_ns},
         {"waits", request->n_waits},
@@ -281,10 +282,10 @@ static json_t *sums_to_json(const struct executions *executions) {
         sum.duration_ns = add_saturating(sum.duration_ns, request->duration_ns);
         request_add_totals(&sum, request);
     }
-    return json_pack("{sI sI sI sI sI sI}", "duration_ns", (json_int_t)sum.duration_ns, "cpu_ns",
-                     (json_int_t)sum.cpu_ns, "blocked_ns", (json_int_t)sum.blocked_ns, "runnable_ns",
-                     (json_int_t)sum.runnable_ns, "waits", (json_int_t)sum.n_waits, "peak_memory_bytes",
-                     (json_int_t)sum.peak_memory_bytes);
+    return json_pack("{sI sI sI sI sI sI sI}", "duration_ns", (json_int_t)sum.duration_ns, "cpu_ns",
+                     (json_int_t)sum.cpu_ns, "helper_cpu_ns", (json_int_t)sum.helper_cpu_ns, "blocked_ns",
+                     (json_int_t)sum.blocked_ns, "runnable_ns", (json_int_t)sum.runnable_ns, "waits",
+                     (json_int_t)sum.n_waits, "peak_memory_bytes", (json_int_t)sum.peak_memory_bytes);
 }
 
 int handle_executions(struct call *call) {

@@ -117,7 +117,7 @@ static uint64_t find_threshold(const struct sums *sums, size_t n_kept, size_t *r
         size_t counts[256] = {0}, byte = 255;
 
         for (size_t i = 0; i < sums->n_entries; i++) {
-            uint64_t weight = sums->entries[i].weight.wall_ns;
+            uint64_t weight = weight_max_ns(&sums->entries[i].weight);
 
             if ((weight & known) == threshold)
                 counts[weight >> shift & 0xff]++;
@@ -145,7 +145,7 @@ int sums_fold(struct sums *sums, size_t n_kept) {
     drop_slots(sums);
     for (size_t i = 0; i < sums->n_entries && r >= 0; i++) {
         const struct sum *entry = &sums->entries[i];
-        uint64_t weight = entry->weight.wall_ns;
+        uint64_t weight = weight_max_ns(&entry->weight);
 
         if (weight > threshold || (weight == threshold && n_ties > 0)) {
             n_ties -= weight == threshold;

@@ -50,7 +50,7 @@ void sums_done(struct sums *sums);
 int sums_add(struct sums *sums, uint32_t stack, uint32_t group, const struct weight *weight);
 int sums_add_packed(struct sums *sums, struct unpacker packed, uint32_t group);
 
-/* Folds all but the `n_kept` entries with the most wall time into their groups' STACK_OTHER. */
+/* Folds all but the `n_kept` entries with the most time, on either clock, into their groups' STACK_OTHER. */
 int sums_fold(struct sums *sums, size_t n_kept);
 
 /* Puts the entries in order of stack; or of group, and then of stack. */

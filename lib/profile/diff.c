@@ -86,6 +86,10 @@ int diff_write_text(const struct profile *base, const struct profile *profile, e
         add_side(profile, clock, AFTER, &names, changes) < 0)
         return -ENOMEM;
 
+    if (*profile_comment(base))
+        buffer_printf(out, "Before: %s\n", profile_comment(base));
+    if (*profile_comment(profile))
+        buffer_printf(out, "After: %s\n", profile_comment(profile));
     add_heading(profile_times(profile)->counts_only ? "SAMPLES"
                 : clock == PROFILE_CLOCK_CPU        ? "CPU TIME"
                                                     : "WALL TIME",

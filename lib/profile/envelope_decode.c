@@ -176,8 +176,8 @@ static int decode_request(struct decoder *decoder, const Envelope__Request *requ
     if (request->execution.len != EXECUTION_KEY_BYTES)
         return malformed(decoder, "a request's execution key has the wrong size");
     if ((request->start_unix_ns | (request->start_unix_ns + request->duration_ns) | request->cpu_ns |
-         request->blocked_ns | request->runnable_ns | request->n_waits | request->peak_memory_bytes) >
-        INT64_MAX)
+         request->helper_cpu_ns | request->blocked_ns | request->runnable_ns | request->n_waits |
+         request->peak_memory_bytes) > INT64_MAX)
         return malformed(decoder, "a request has a number that is out of range");
 
     index = window_add_request(decoder->window);

@@ -50,6 +50,7 @@ static inline struct weight weight_from_values(const int64_t *values) {
         (to)->start_unix_ns = (from)->start_unix_ns;         \
         (to)->duration_ns = (from)->duration_ns;             \
         (to)->cpu_ns = (from)->cpu_ns;                       \
+        (to)->helper_cpu_ns = (from)->helper_cpu_ns;         \
         (to)->blocked_ns = (from)->blocked_ns;               \
         (to)->runnable_ns = (from)->runnable_ns;             \
         (to)->n_waits = (from)->n_waits;                     \

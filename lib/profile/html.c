@@ -30,12 +30,19 @@ static json_t *texts_of(const char *const *strings) {
     return json_incref(array);
 }
 
+static json_t *caveats_of(const struct html_side *side) {
+    const char *comment = profile_comment(side->profile);
+    json_auto_t *caveats = texts_of(side->caveats);
+
+    return *comment && json_array_insert_new(caveats, 0, json_string(comment)) < 0 ? NULL
+                                                                                   : json_incref(caveats);
+}
+
 /* The json format, with the member that collector/web/src/model/saved.ts describes. */
 static int add_side(const struct html_side *side, enum profile_clock clock, struct buffer *out) {
     CLEANUP(buffer_done) struct buffer profile = {0}, member = {0};
-    json_auto_t *about =
-        json_pack("{s{sI so so}}", "about", "requests", (json_int_t)side->n_requests, "selection",
-                  texts_of(side->selection), "caveats", texts_of(side->caveats));
+    json_auto_t *about = json_pack("{s{sI so so}}", "about", "requests", (json_int_t)side->n_requests,
+                                   "selection", texts_of(side->selection), "caveats", caveats_of(side));
     int r = json_add_members(about, &member);
 
     if (r >= 0)

@@ -11,7 +11,7 @@ struct html_side {
     const struct profile *profile;
     uint64_t n_requests;          /* 0 if unknown */
     const char *const *selection; /* phrases that say what was chosen: "host = web1" */
-    const char *const *caveats;   /* sentences, which are shown as warnings */
+    const char *const *caveats;   /* sentences, which are shown as warnings after the profile's comment */
 };
 
 int html_write(const struct profile *profile, enum profile_clock clock, struct buffer *out);

@@ -247,6 +247,15 @@ static int merge_times(struct profile *to, const struct profile *from) {
     return 0;
 }
 
+/* Comments have counts in them, which would be wrong of the sum. */
+static int merge_comments(struct profile *to, const struct profile *from) {
+    if (!*profile_comment(from))
+        return 0;
+    return profile_set_comment(to, *profile_comment(to) ? COMMENT_INCOMPLETE
+                                       "more than one of the merged profiles lacks data."
+                                                        : profile_comment(from));
+}
+
 int profile_merge(struct profile *to, const struct profile *from, const struct filter *filter) {
     static const struct filter pass_all;
     CLEANUP(merger_done) struct merger merger = {to, from, filter ? filter : &pass_all};
@@ -254,6 +263,8 @@ int profile_merge(struct profile *to, const struct profile *from, const struct f
     const struct sample *samples = profile_samples(from, &n);
     int r = merge_times(to, from);
 
+    if (r >= 0)
+        r = merge_comments(to, from);
     if (r >= 0)
         r = profile_copier_new(to, from, &merger.copier);
     for (size_t i = 0; r >= 0 && i < n; i++)
@@ -274,7 +285,8 @@ int profile_scale(const struct profile *profile, double factor, struct profile *
     size_t n;
     const struct sample *samples = profile_samples(profile, &n);
 
-    if (profile_new(&copy) < 0 || profile_copier_new(copy, profile, &copier) < 0)
+    if (profile_new(&copy) < 0 || profile_copier_new(copy, profile, &copier) < 0 ||
+        merge_comments(copy, profile) < 0)
         return -ENOMEM;
     profile_set_times(copy, *profile_times(profile));
 

@@ -150,6 +150,20 @@ static int load_sample(struct pprof_loader *loader, const struct columns *column
         loader, &(struct sample){stack, labels, 0, weight_of(loader->profile, columns, sample, stack)});
 }
 
+static int load_comment(const struct pprof_loader *loader) {
+    for (size_t i = 0; i < loader->message->n_comment; i++) {
+        int id = pprof_loader_string(loader, loader->message->comment[i]);
+        const char *text;
+
+        if (id < 0)
+            return id;
+        text = profile_string(loader->profile, id);
+        if (skip_prefix(text, COMMENT_INCOMPLETE) || skip_prefix(text, COMMENT_PARTIAL))
+            return profile_set_comment(loader->profile, text);
+    }
+    return 0;
+}
+
 static int unpack(struct arena *arena, const void *data, size_t size, struct pprof_loader *loader) {
     CLEANUP(buffer_done) struct buffer inflated = {0};
     size_t max_bytes = loader->limits->max_bytes;
@@ -193,6 +207,8 @@ int pprof_read(const void *data, size_t size, const struct read_limits *limits, 
         r = pprof_loader_start(&loader);
     if (r >= 0)
         r = choose_columns(&loader, &columns);
+    if (r >= 0)
+        r = load_comment(&loader);
     for (size_t i = 0; r >= 0 && i < loader.message->n_sample; i++)
         r = load_sample(&loader, &columns, loader.message->sample[i]);
     if (r < 0)

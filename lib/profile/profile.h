@@ -41,7 +41,8 @@ enum profile_clock {
 };
 
 /* A tick adds its period to both clocks. A wait adds to wall_ns alone, under a stack whose leaf is
- * FRAME_BLOCKED or FRAME_RUNNABLE. */
+ * FRAME_BLOCKED or FRAME_RUNNABLE. A tick of a helper thread, which an extension started for a request, adds
+ * to cpu_ns alone, under the stack that it works for. So either clock may be the greater, or be 0. */
 struct weight {
     uint64_t cpu_ns;
     uint64_t wall_ns;
@@ -97,7 +98,10 @@ DEFINE_CLEANUP(struct profile *, profile_free)
 const struct profile_times *profile_times(const struct profile *profile);
 void profile_set_times(struct profile *profile, struct profile_times times);
 
-/* A sentence that readers must see, such as that data is missing; "" if there is none. */
+/* A sentence that readers must see, such as that data is missing; "" if there is none. Its start
+ * tells it from other tools' comments in a file. */
+#define COMMENT_INCOMPLETE "Incomplete: "
+#define COMMENT_PARTIAL "Partial: "
 const char *profile_comment(const struct profile *profile);
 int profile_set_comment(struct profile *profile, const char *text);
 
@@ -163,6 +167,11 @@ static inline const char *profile_function_name(const struct profile *profile, u
 
 static inline uint64_t weight_ns(const struct weight *weight, enum profile_clock clock) {
     return clock == PROFILE_CLOCK_CPU ? weight->cpu_ns : weight->wall_ns;
+}
+
+/* How much a weight matters when the clock that it will be seen on is not known. */
+static inline uint64_t weight_max_ns(const struct weight *weight) {
+    return weight->cpu_ns > weight->wall_ns ? weight->cpu_ns : weight->wall_ns;
 }
 
 static inline void weight_add(struct weight *sum, const struct weight *weight) {

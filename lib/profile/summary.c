@@ -71,9 +71,28 @@ static void add_waits(const struct summary *summary, const struct weight *weight
         buffer_printf(summary->out, "%9s", "");
 }
 
+/* The total as a clock sees it. Helper threads' ticks are no part of wall time, and would hide as much
+ * waiting. */
+static struct weight total_on(const struct profile *profile, enum profile_clock clock) {
+    struct weight total = *profile_total(profile);
+    size_t n_samples;
+    const struct sample *samples = profile_samples(profile, &n_samples);
+
+    for (size_t i = 0; i < n_samples && clock == PROFILE_CLOCK_WALL; i++) {
+        const struct weight *weight = &samples[i].weight;
+        uint64_t excess_ns = weight_max_ns(weight) - weight->wall_ns;
+
+        if (excess_ns == 0)
+            continue;
+        total.cpu_ns -= excess_ns;
+        total.n_ticks -= (uint64_t)((unsigned __int128)weight->n_ticks * excess_ns / weight->cpu_ns);
+    }
+    return total;
+}
+
 static int add_overview(const struct summary *summary) {
     const struct profile_times *times = profile_times(summary->profile);
-    const struct weight *total = profile_total(summary->profile);
+    const struct weight total = total_on(summary->profile, summary->clock);
     AUTO_FREE struct label_total *ids = NULL;
     struct buffer *out = summary->out;
     size_t n_ids, n_requests = 0;
@@ -88,11 +107,11 @@ static int add_overview(const struct summary *summary) {
 
     buffer_printf(out, "%s time: %s", summary->clock == PROFILE_CLOCK_CPU ? "CPU" : "Wall",
                   amount_of_time(summary->total_ns).text);
-    if (summary->clock == PROFILE_CLOCK_WALL && total->cpu_ns > 0 && total->cpu_ns < total->wall_ns)
-        buffer_printf(out, " (%s on a CPU, %s waiting)", amount_of_time(total->cpu_ns).text,
-                      amount_of_time(total->wall_ns - total->cpu_ns).text);
-    if (total->n_ticks > 0)
-        buffer_printf(out, ", %" PRIu64 " sample%s", total->n_ticks, plural(total->n_ticks));
+    if (summary->clock == PROFILE_CLOCK_WALL && total.cpu_ns > 0 && total.cpu_ns < total.wall_ns)
+        buffer_printf(out, " (%s on a CPU, %s waiting)", amount_of_time(total.cpu_ns).text,
+                      amount_of_time(total.wall_ns - total.cpu_ns).text);
+    if (total.n_ticks > 0)
+        buffer_printf(out, ", %" PRIu64 " sample%s", total.n_ticks, plural(total.n_ticks));
     if (summary->n_waits > 0)
         buffer_printf(out, ", %" PRIu64 " wait%s", summary->n_waits, plural(summary->n_waits));
     if (n_requests > 0)

@@ -13,7 +13,7 @@ ARC_LAMP_LOG = (b"/srv/r1/index.php;Page::show;Database::query 1\n" * 3 + b"/srv
                 + b"/srv/r1/api.php;Api::run;Database::query 1\n" * 4)
 
 
-def pprof(kind, *samples):
+def pprof(kind, *samples, comments=()):
     """Another tool's profile. A sample is a folded stack, microseconds and labels."""
     strings, ids, message = {"": 0}, {}, ProfileMessage()
 
@@ -31,6 +31,7 @@ def pprof(kind, *samples):
             sample.location_id.append(ids[name])
         for key, text in labels.items():
             sample.label.add(key=string(key), str=string(text))
+    message.comment.extend(map(string, comments))
     message.string_table.extend(text.encode() for text in strings)
     return message.SerializeToString()
 
@@ -223,3 +224,21 @@ def test_a_refusal_names_its_cause_and_spares_the_output(report, lab, arguments,
     result = report(*([] if "-o" in arguments else ["-o", "old.txt"]), *arguments, check=False)
     assert result.returncode != 0 and cause in result.stderr
     assert (lab.dir / "old.txt").read_text() == "precious" and not (lab.dir / "out.pprof").exists()
+
+
+def test_a_file_that_lacks_data_says_so_in_whatever_is_made_of_it(report, lab):
+    lost = "Incomplete: an agent lost data at this time; samples: 7."
+    lab.write("holed.pprof", pprof("cpu", ("main", 9, {}), comments=["Made by hand", lost]))
+    lab.write("early.pprof", pprof("cpu", ("main", 9, {}), comments=["Partial: not all of it has arrived."]))
+    lab.write("whole.pprof", pprof("cpu", ("main", 9, {}), comments=["Made by hand"]))
+
+    assert f"holed.pprof: {lost}" in report("-o", "out.folded", "holed.pprof").stderr
+    report("-o", "again.pb.gz", "--reverse", "holed.pprof", "whole.pprof")
+    assert report("-o", "-", "again.pb.gz").stdout.startswith(f"{lost}\nCPU time")
+    assert report("-o", "-", "whole.pprof").stdout.startswith("CPU time")
+    assert report("-o", "-", "holed.pprof", "early.pprof").stdout.startswith("Incomplete: more than one")
+
+    comparison = "--base", "holed.pprof", "--normalize", "early.pprof"
+    assert report("-o", "-", *comparison).stdout.startswith(f"Before: {lost}\nAfter: Partial: not all")
+    report("-o", "out.html", *comparison)
+    assert (lab.dir / "out.html").read_text().count(lost) == 1

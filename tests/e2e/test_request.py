@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.agent import Parrot
-from support.envelope import DEBUG, INCOMPLETE, Window, upload
+from support.envelope import DEBUG, INCOMPLETE, Helpers, Window, upload
 from support.flashlamp import FLASHLAMP, Agent, Collector
 from support.php import Fpm
 from support.pprof import Profile
@@ -78,7 +78,7 @@ def test_prints_the_call_tree_and_a_link(site):
     assert waits_under(result.stdout, "list_items") >= 36
     assert 1 <= waits_under(result.stdout, "call_backend") <= 5
     assert result.stdout.endswith(f"\n{site.collector.url}/request/{seen['headers']['x-request-id']}\n")
-    assert result.stderr == ""
+    assert result.stderr == "" and "Other threads" not in result.stdout
 
 
 def test_combines_and_saves_several(site):
@@ -134,6 +134,17 @@ def test_says_when_samples_were_lost(site, lab):
 
     assert "1 of 1 lost some of their samples" in result.stderr
     assert "some of the samples were lost" in (site.out / "holed.html").read_text()
+
+
+def test_says_what_other_threads_used(site, lab):
+    stacks = {"view": 10, "hash": Helpers(180), "hash;[blocked]": 90}
+    upload(site.collector, Window(time.time() + 120).request("login", stacks, flags=DEBUG))
+    server = Parrot(lab, b"HTTP/1.0 200 OK\r\nX-Request-Id: login\r\n\r\n")
+
+    assert site.request(server.url).stdout.startswith(
+        "HTTP 200 in 1.00 s: 100 ms on a CPU, 900 ms blocked, 0 runnable\n"
+        "Other threads used about 1.80 s of CPU")
+    assert "CPU time: 1.90 s" in site.request("--clock", "cpu", server.url).stdout
 
 
 def test_says_when_no_profile_comes(site):

@@ -70,6 +70,18 @@ static void a_built_in_is_a_component_only_by_a_rule(void **state) {
     assert_contains(out.data, "{entry=\"a\",component=\"database\",clock=\"cpu\"} 1.000000000\n");
 }
 
+static void helper_threads_add_to_a_components_cpu_time_alone(void **state) {
+    CLEANUP(window_freep) struct window *window = traffic_window(0, 0, 0);
+    CLEANUP(buffer_done) struct buffer out = {0};
+
+    traffic_add_sample(window, "/a;A\\f|/a", "entry=a", ONE_SECOND);
+    traffic_add_sample(window, "/a;A\\f|/a;hash", "entry=a", (struct weight){2 * NS_PER_SEC, 0, 2});
+    out = metrics_of(window);
+    assert_contains(out.data, "component=\"A\",clock=\"cpu\"} 3.000000000\n");
+    assert_contains(out.data, "component=\"A\",clock=\"wall\"} 1.000000000\n");
+    assert_contains(out.data, "state=\"cpu\"} 1.000000000\n");
+}
+
 static void a_stack_counts_once_for_each_component(void **state) {
     CLEANUP(window_freep) struct window *window = traffic_window(3, 0, 0);
     CLEANUP(buffer_done) struct buffer out = {0};
@@ -133,6 +145,7 @@ int main(void) {
         cmocka_unit_test(the_first_rule_that_matches_names_the_component),
         cmocka_unit_test(a_long_name_is_cut_between_characters),
         cmocka_unit_test(a_built_in_is_a_component_only_by_a_rule),
+        cmocka_unit_test(helper_threads_add_to_a_components_cpu_time_alone),
         cmocka_unit_test(a_stack_counts_once_for_each_component),
         cmocka_unit_test(label_sets_are_bounded),
         cmocka_unit_test(faults_are_reported),

@@ -307,6 +307,16 @@ static void test_folding_keeps_the_heaviest_and_each_total(void **state) {
     assert_int_equal(lightest, 8 * UINT64_C(10101010));
 }
 
+static void test_folding_keeps_what_is_heavy_on_either_clock(void **state) {
+    CLEANUP(sums_done) struct sums sums = {0};
+    static const struct weight weights[] = {{90, 0, 9}, {10, 10, 1}, {0, 80, 0, 1}, {20, 20, 2}};
+
+    for (uint32_t i = 0; i < ARRAY_SIZE(weights); i++)
+        must(sums_add(&sums, i + 1, 0, &weights[i]));
+    must(sums_fold(&sums, 2));
+    assert_true(sums.entries[0].stack == 1 && sums.entries[1].stack == 3);
+}
+
 static void test_sums_survive_packing_and_stop_short_of_wrapping(void **state) {
     CLEANUP(sums_done) struct sums sums = {0}, twice = {0};
     CLEANUP(buffer_done) struct buffer packed = {0};
@@ -335,6 +345,7 @@ int main(void) {
         STORE_TEST(test_a_large_fleet_is_read_from_buckets_at_once),
         cmocka_unit_test(test_any_range_is_a_few_buckets),
         cmocka_unit_test(test_folding_keeps_the_heaviest_and_each_total),
+        cmocka_unit_test(test_folding_keeps_what_is_heavy_on_either_clock),
         cmocka_unit_test(test_sums_survive_packing_and_stop_short_of_wrapping),
     };
 

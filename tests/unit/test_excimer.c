@@ -44,6 +44,14 @@ static void frames_are_excimers(void **state) {
                  "/srv/index.php;Db::get 3\n");
 }
 
+static void helper_threads_are_on_the_cpu_channel_alone(void **state) {
+    CLEANUP(window_freep) struct window *window = traffic_window(0, 0, 0);
+
+    traffic_add_sample(window, "/index.php;password_hash", WEB, (struct weight){2 * NS_PER_SEC, 0, 2});
+    assert_lines(window, (struct excimer_options){PROFILE_CLOCK_CPU}, "/index.php 2\n");
+    assert_lines(window, (struct excimer_options){PROFILE_CLOCK_WALL}, "");
+}
+
 static void a_script_is_never_guessed(void **state) {
     CLEANUP(window_freep) struct window *window = traffic_window(0, 0, 0);
 
@@ -102,6 +110,7 @@ static void faults_are_reported(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_are_excimers),
+        cmocka_unit_test(helper_threads_are_on_the_cpu_channel_alone),
         cmocka_unit_test(a_script_is_never_guessed),
         cmocka_unit_test(command_lines_are_left_out_by_default),
         cmocka_unit_test(thinning_has_no_bias),

@@ -222,8 +222,7 @@ static int save(struct saving *saving) {
     CLEANUP(output_done) struct output output = OUTPUT_CLOSED;
     int r = output_open(&output, saving->path);
 
-    return r < 0 ? r
-                 : output_write(&output, &(struct html_side){saving->window->profile}, PROFILE_CLOCK_WALL);
+    return r < 0 ? r : output_write(&output, saving->window->profile, PROFILE_CLOCK_WALL);
 }
 
 static int save_and_load(void *context) {

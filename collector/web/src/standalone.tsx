@@ -6,7 +6,7 @@ import "../styles/tables.css";
 import "../styles/viewer.css";
 import "../styles/standalone.css";
 import { render } from "preact";
-import { type Clock, checkVersion, totalNs } from "./model/profile";
+import { type Clock, checkVersion, hasWaits, totalNs } from "./model/profile";
 import type { SavedProfile } from "./model/saved";
 import { ClockChoice, Logo, Notice } from "./ui/controls";
 import { formatMoment, formatNs, formatRange, plural } from "./ui/format";
@@ -61,8 +61,7 @@ function About({ name, profile, clock }: { name?: string; profile: SavedProfile;
 
 function Standalone({ profile, baseline }: { profile: SavedProfile; baseline?: SavedProfile }) {
     const view = useView();
-    const [cpuNs, wallNs] = [totalNs(profile, "cpu"), totalNs(profile, "wall")];
-    const hasBothClocks = cpuNs > 0 && wallNs > cpuNs;
+    const hasBothClocks = totalNs(profile, "cpu") > 0 && hasWaits(profile);
     const clock = hasBothClocks ? view.choice("clock", [profile.clock, "cpu", "wall"]) : profile.clock;
     const scales = scalesOf(sideOf(profile), baseline && sideOf(baseline));
     const scale = view.choice("scale", ["none", ...scales]);

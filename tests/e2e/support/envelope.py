@@ -7,7 +7,7 @@
     upload(collector, window)
 
 A stack is "ROOT;...;LEAF", or a sequence of names or of support.pprof.Frame. One that ends in [blocked] or
-[runnable] is a wait as long as that many ticks.
+[runnable] is a wait as long as that many ticks. Helpers(n) in place of n are ticks of helper threads.
 """
 import ctypes
 import hashlib
@@ -29,7 +29,7 @@ WindowMessage = message_classes("envelope", {
               "tallies:Tally* losses:Loss* host_labels",
     "LabelSet": "strings*",
     "Request": "execution:bytes fragment flags labels path status pid start_unix_ns duration_ns cpu_ns "
-               "blocked_ns runnable_ns n_waits peak_memory_bytes spans*",
+               "blocked_ns runnable_ns n_waits peak_memory_bytes spans* helper_cpu_ns",
     "Tally": "labels n_requests duration_ns execution:bytes",
     "Loss": "cause start_unix_ns duration_ns n_samples n_requests",
 })["Window"]
@@ -51,6 +51,10 @@ def frames_of(stack):
     names = stack.split(";") if isinstance(stack, str) else stack
     return [name if isinstance(name, Frame) else Frame(name, name if name.startswith("/") else "", 0, 0)
             for name in names]
+
+
+class Helpers(int):
+    """Ticks that are CPU time and no wall time."""
 
 
 class Window:
@@ -105,6 +109,8 @@ class Window:
 
     @staticmethod
     def _values(stack, ticks):
+        if isinstance(ticks, Helpers):
+            return [ticks, ticks * PERIOD_NS, 0, 0]
         is_wait = frames_of(stack)[-1].name in ("[blocked]", "[runnable]")
         return [0, 0, 1, ticks * PERIOD_NS] if is_wait else [ticks, ticks * PERIOD_NS, 0, ticks * PERIOD_NS]
 
@@ -133,13 +139,15 @@ class Window:
         stacks = dict(stacks)
         label_set = self._label_set({"request_id": request_id, **(labels or {})})
         weights = [self._values(stack, ticks) for stack, ticks in stacks.items()]
-        cpu_ns, wall_ns = sum(values[1] for values in weights), sum(values[3] for values in weights)
+        cpu_ns = sum(values[1] for values in weights if values[3])
+        wall_ns = sum(values[3] for values in weights)
         record = self.message.requests.add(
             execution=execution or os.urandom(16), flags=flags | (FINAL if final else 0), labels=label_set,
             path=self._string(path), start_unix_ns=int((start or self.start) * 10**9), **{
                 "status": 200,
                 "duration_ns": wall_ns,
                 "cpu_ns": cpu_ns,
+                "helper_cpu_ns": sum(values[1] for values in weights) - cpu_ns,
                 "blocked_ns": wall_ns - cpu_ns,
                 **numbers
             })
@@ -150,7 +158,7 @@ class Window:
         for stack, ticks in stacks.items() if timeline is True else timeline:
             record.spans.extend(
                 [delay_ns, self._add_sample(stack, [0] * 4, label_set), *self._values(stack, ticks)])
-            delay_ns = ticks * PERIOD_NS
+            delay_ns = record.spans[-1]
         return self
 
     def encode(self):

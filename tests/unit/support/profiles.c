@@ -76,9 +76,9 @@ static void add_random_request(struct window *window, uint64_t *seed) {
     struct profile *profile = window->profile;
     int index = must(window_add_request(window));
     struct request_record *record = &window->requests[index];
-    uint64_t *numbers[] = {&record->start_unix_ns,    &record->duration_ns, &record->cpu_ns,
-                           &record->blocked_ns,       &record->runnable_ns, &record->n_waits,
-                           &record->peak_memory_bytes};
+    uint64_t *numbers[] = {&record->start_unix_ns,     &record->duration_ns,  &record->cpu_ns,
+                           &record->blocked_ns,        &record->runnable_ns,  &record->n_waits,
+                           &record->peak_memory_bytes, &record->helper_cpu_ns};
     char assignments[64];
 
     for (size_t i = 0; i < EXECUTION_KEY_BYTES; i++)
@@ -196,7 +196,7 @@ static void describe_request(const struct profile *profile, const struct request
     describe_labels(profile, record->labels, out);
     DESCRIBE(out, record->fragment, record->flags, record->status, record->pid, record->start_unix_ns,
              record->duration_ns, record->cpu_ns, record->blocked_ns, record->runnable_ns, record->n_waits,
-             record->peak_memory_bytes);
+             record->peak_memory_bytes, record->helper_cpu_ns);
     for (size_t i = 0; i < record->n_spans; i++) {
         DESCRIBE(out, record->spans[i].offset_ns, WEIGHT_NUMBERS(record->spans[i].weight));
         describe_stack(profile, record->spans[i].stack, out);

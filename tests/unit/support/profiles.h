@@ -8,6 +8,7 @@
 
 #define TICK_NS 10000000
 #define TICKS(n) ((struct weight){(uint64_t)(n)*TICK_NS, (uint64_t)(n)*TICK_NS, (n), 0})
+#define HELPER_TICKS(n) ((struct weight){(uint64_t)(n)*TICK_NS, 0, (n), 0})
 #define WAITS(n, time_ns) ((struct weight){0, (time_ns), 0, (n)})
 
 /* From "root;caller;leaf". Every function that is not bracketed is in /app/code.php. */

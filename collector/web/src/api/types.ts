@@ -50,6 +50,8 @@ export interface RequestRecord {
     start_unix_ms: number;
     duration_ns: number;
     cpu_ns: number;
+    /** Of threads that an extension started for it. Sampled, and no part of `cpu_ns` or the duration. */
+    helper_cpu_ns: number;
     blocked_ns: number;
     runnable_ns: number;
     waits: number;
@@ -88,7 +90,13 @@ export interface ExecutionList {
     /** The memory is the highest. */
     sums: Pick<
         RequestRecord,
-        "duration_ns" | "cpu_ns" | "blocked_ns" | "runnable_ns" | "waits" | "peak_memory_bytes"
+        | "duration_ns"
+        | "cpu_ns"
+        | "helper_cpu_ns"
+        | "blocked_ns"
+        | "runnable_ns"
+        | "waits"
+        | "peak_memory_bytes"
     >;
     executions: Execution[];
 }

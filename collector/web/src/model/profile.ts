@@ -26,6 +26,13 @@ export function checkVersion(profile: Profile): Profile {
     return profile;
 }
 
+/** The totals cannot tell, since other threads add CPU time and no wall time. */
+export function hasWaits({ samples }: Profile): boolean {
+    for (let at = 0; at < samples.length; at += SAMPLE.size)
+        if (samples[at + SAMPLE.wall] > samples[at + SAMPLE.cpu]) return true;
+    return false;
+}
+
 export function totalNs(profile: Profile, clock: Clock): number {
     let total = 0;
     for (let i = SAMPLE[clock]; i < profile.samples.length; i += SAMPLE.size) total += profile.samples[i];

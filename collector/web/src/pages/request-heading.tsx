@@ -72,6 +72,11 @@ export function remarksOn(chosen: ExecutionList): string[] {
                   `${formatNs(unknown)} of the ${formatNs(sums.duration_ns)} was not observed, as happens when events are lost or no agent is running.`,
               ]
             : []),
+        ...(sums.helper_cpu_ns > 0
+            ? [
+                  `An extension started other threads, which used about ${formatNs(sums.helper_cpu_ns)} of CPU${onlyOf(chosen) ? "" : " in all"}, judging by samples. They ran alongside PHP, so the CPU graph includes them and can exceed the duration. The Wall graph leaves them out.`,
+              ]
+            : []),
     ];
 }
 
@@ -109,6 +114,11 @@ function Figures({ chosen }: { chosen: ExecutionList }) {
                     {formatNs(ns / total)}
                 </Figure>
             ))}
+            {sums.helper_cpu_ns > 0 && (
+                <Figure name={meanOf("CPU in other threads")}>
+                    about {formatNs(sums.helper_cpu_ns / total)}
+                </Figure>
+            )}
             <Figure name={meanOf("Waits")}>{formatCount(sums.waits / total)}</Figure>
             <Figure name={only ? "Peak memory" : "Highest peak memory"}>
                 {memoryOf(sums.peak_memory_bytes)}

@@ -34,10 +34,14 @@ const isChance = (gapNs: number, cpuNs: number, { period_ns }: Profile): boolean
 
 /** Says so if the graph holds much less or much more than the time that was measured. */
 function mismatchOf(profile: Profile, clock: Clock, chosen: ExecutionList): string | undefined {
-    const { cpu_ns, duration_ns } = chosen.sums;
+    const { cpu_ns, helper_cpu_ns, duration_ns } = chosen.sums;
     const observedNs = duration_ns - unknownNs(chosen.sums);
-    const [drawnNs, measuredNs] = [totalNs(profile, clock), clock === "cpu" ? cpu_ns : observedNs];
-    const measured = `${formatNs(measuredNs)}${clock === "cpu" ? " of CPU" : ""} that was measured`;
+
+    // Other threads' time is known only from these same samples, so it adds to both sides.
+    const besideNs = clock === "cpu" ? helper_cpu_ns : 0;
+    const drawnNs = totalNs(profile, clock);
+    const measuredNs = (clock === "cpu" ? cpu_ns : observedNs) + besideNs;
+    const measured = `${formatNs(measuredNs)}${clock === "cpu" ? " of CPU" : ""} that was measured${besideNs > 0 ? ", or sampled in other threads" : ""}`;
     const isMissed = totalNs(profile, "cpu") === 0 && cpu_ns > NEGLIGIBLE_SHARE * duration_ns;
 
     if (isMissed && isChance(cpu_ns, cpu_ns, profile))

@@ -75,6 +75,7 @@ function partOf(list: ExecutionList, executions: Execution[]): ExecutionList {
     const sums = {
         duration_ns: sum("duration_ns"),
         cpu_ns: sum("cpu_ns"),
+        helper_cpu_ns: sum("helper_cpu_ns"),
         blocked_ns: sum("blocked_ns"),
         runnable_ns: sum("runnable_ns"),
         waits: sum("waits"),

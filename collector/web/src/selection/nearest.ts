@@ -31,7 +31,9 @@ export async function edgeOfSamples(
             : range;
         const query = queryOf("timeline", { ...within, ...filters, points: POINTS });
         const { data } = await get<Timeline>(query, signal);
-        const starts = data.wall_ns.flatMap((ns, i) => (ns > 0 ? [data.from + i * data.step] : []));
+        const starts = data.wall_ns.flatMap((ns, i) =>
+            ns + data.cpu_ns[i] > 0 ? [data.from + i * data.step] : [],
+        );
         const start = starts.at(edge === "first" ? 0 : -1);
 
         if (start === undefined) break;

@@ -101,6 +101,9 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
     const barPx = width / nPoints;
     const peak = Math.max(...timeline[`${clock}_ns`]);
 
+    // Threads that an extension starts add CPU time, but no busy worker.
+    const runningNs = timeline.cpu_ns.map((ns, i) => Math.min(ns, timeline[`${clock}_ns`][i]));
+
     const bars = (values: number[]) =>
         values
             .map((ns, i) =>
@@ -188,7 +191,7 @@ function Plot({ timeline, clock, width, choose }: PlotProps) {
                     </g>
                 ))}
                 {clock === "wall" && <path class="waiting" d={bars(timeline.wall_ns)} />}
-                <path class="cpu" d={bars(timeline.cpu_ns)} />
+                <path class="cpu" d={bars(runningNs)} />
                 <line x2={width} y1={PLOT_PX + 0.5} y2={PLOT_PX + 0.5} />
                 {span && <rect x={span[0] * barPx} width={(span[1] - span[0]) * barPx} height={PLOT_PX} />}
             </svg>
