@@ -69,6 +69,9 @@ static void report_once(struct discovery *discovery, const struct php_process *f
         return;
     if (binary->verdict == PHP_SUPPORTED)
         log_debug("found PHP %s in %s", binary->version, found->path);
+    else if (binary->verdict == PHP_NOT_PHP)
+        log_warning("%s is packed with UPX; if PHP is linked into it, that is not profiled: " PHP_FIX_PACKED,
+                    found->path);
     else
         log_warning("not profiling %s (PHP %s): %s; %s", found->path,
                     binary->version[0] ? binary->version : "of unknown version", binary->reason, binary->fix);
@@ -218,6 +221,8 @@ static int examine(struct discovery *discovery, pid_t pid, struct php_process *r
     int r = php_finder_examine(discovery->finder, pid, ret);
 
     warn_if_forbidden(discovery, pid, r);
+    if (r >= 0 && ret->binary.is_packed)
+        report_once(discovery, ret);
     return r;
 }
 

@@ -48,8 +48,8 @@ static const struct sapi_support {
     {"fpm-fcgi", "FPM", "stacks, requests with their IDs, and pools"},
     {"cgi-fcgi", "php-cgi", "stacks, and requests with their IDs"},
     {"apache2handler", "Apache mod_php", "stacks, and requests with their IDs"},
+    {"frankenphp", "FrankenPHP", "stacks, and requests with their IDs, in classic and worker mode"},
     {"cli-server", "built-in server", "stacks, and requests with their IDs"},
-    {"frankenphp", "FrankenPHP", "stacks, and requests with their IDs"},
     {"cli", "CLI", "stacks; the whole run is one request"},
 };
 
@@ -115,10 +115,12 @@ static struct finding try_capture(bool allow_unsafe_kernel) {
 
 static void conclude(struct report *report) {
     const struct php_survey *survey = &report->survey;
-    size_t n_supported = 0;
+    size_t n_supported = 0, n_php = 0;
 
-    for (size_t i = 0; i < survey->n_groups; i++)
+    for (size_t i = 0; i < survey->n_groups; i++) {
         n_supported += survey->groups[i].binary.verdict == PHP_SUPPORTED;
+        n_php += survey->groups[i].binary.verdict != PHP_NOT_PHP;
+    }
     report->can_profile = host_is_fit(report) && n_supported > 0;
 
     if (!host_is_fit(report))
@@ -135,12 +137,15 @@ static void conclude(struct report *report) {
                  "No PHP is running: no executable or library of the %zu process%s examined defines "
                  "executor_globals.\nStart PHP, or name its binary: flashlamp check /usr/bin/php",
                  survey->n_examined, survey->n_examined == 1 ? "" : "es");
+    else if (n_php == 0)
+        snprintf(report->conclusion, sizeof(report->conclusion),
+                 "No PHP was found, unless it is in a packed program above.");
     else if (n_supported == 0)
         snprintf(report->conclusion, sizeof(report->conclusion),
                  "Nothing can be profiled: no PHP that was found is supported.");
     else
         snprintf(report->conclusion, sizeof(report->conclusion), "Ready to profile%s.",
-                 n_supported < survey->n_groups ? ", but for the unsupported PHP above" : "");
+                 n_supported < n_php ? ", but for the unsupported PHP above" : "");
 }
 
 static void print_detail(const char *heading, const char *text) {
@@ -151,9 +156,13 @@ static void print_group(const struct php_group *group) {
     const struct php_binary *binary = &group->binary;
     const struct sapi_support server = server_of(group);
 
-    printf("  %-5s PHP %s%s%s  %s", binary->verdict == PHP_SUPPORTED ? "ok" : "fail",
-           binary->version[0] ? binary->version : "of unknown version", server.name[0] ? ", " : "",
-           server.name, group->path);
+    if (binary->verdict == PHP_NOT_PHP)
+        printf("  warn  a program packed with UPX  %s", group->path);
+    else
+        printf("  %-5s PHP %s%s%s%s  %s", binary->verdict == PHP_SUPPORTED ? "ok" : "fail",
+               binary->version[0] ? binary->version : "of unknown version",
+               binary->is_thread_safe ? " (thread-safe)" : "", server.name[0] ? ", " : "", server.name,
+               group->path);
     for (size_t i = 0; i < MIN(group->n_processes, PIDS_SHOWN); i++)
         printf("%s%d", i == 0 ? "  (PID " : ", ", group->pids[i]);
     if (group->n_processes > PIDS_SHOWN)
@@ -164,6 +173,9 @@ static void print_group(const struct php_group *group) {
         print_detail("works", server.works);
         if (caveat_of(group))
             print_detail("note", caveat_of(group));
+    } else if (binary->verdict == PHP_NOT_PHP) {
+        print_detail("why", "if PHP is linked into it, that can be neither seen nor profiled");
+        print_detail("fix", PHP_FIX_PACKED);
     } else {
         print_detail("why", binary->reason);
         print_detail("fix", binary->fix);
@@ -204,22 +216,26 @@ static json_t *group_json(const struct php_group *group) {
 
     for (size_t i = 0; i < MIN(group->n_processes, SURVEY_MAX_PIDS); i++)
         json_array_append_new(pids, json_integer(group->pids[i]));
-    return json_pack("{s:s, s:s?, s:s?, s:b, s:s?, s:s?, s:s?, s:s?, s:I, s:o}", //
-                     "path", group->path,                                        //
-                     "version", or_null(binary->version),                        //
-                     "sapi", or_null(group->sapi),                               //
-                     "supported", is_supported,                                  //
-                     "works", is_supported ? server_of(group).works : NULL,      //
-                     "note", caveat_of(group),                                   //
-                     "reason", or_null(binary->reason),                          //
-                     "fix", binary->fix,                                         //
-                     "processes", (json_int_t)group->n_processes,                //
+    if (binary->verdict == PHP_NOT_PHP)
+        return json_pack("{s:s, s:s, s:I, s:o}", "path", group->path, "fix", PHP_FIX_PACKED, "processes",
+                         (json_int_t)group->n_processes, "pids", pids);
+    return json_pack("{s:s, s:s?, s:s?, s:b, s:b, s:s?, s:s?, s:s?, s:s?, s:I, s:o}", //
+                     "path", group->path,                                             //
+                     "version", or_null(binary->version),                             //
+                     "sapi", or_null(group->sapi),                                    //
+                     "thread_safe", binary->is_thread_safe,                           //
+                     "supported", is_supported,                                       //
+                     "works", is_supported ? server_of(group).works : NULL,           //
+                     "note", caveat_of(group),                                        //
+                     "reason", or_null(binary->reason),                               //
+                     "fix", binary->fix,                                              //
+                     "processes", (json_int_t)group->n_processes,                     //
                      "pids", pids);
 }
 
 static int print_json(const struct report *report) {
     const struct php_survey *survey = &report->survey;
-    json_t *host = json_array(), *php = json_array();
+    json_t *host = json_array(), *php = json_array(), *packed = json_array();
     json_auto_t *root = NULL;
     bool failed = false;
 
@@ -231,12 +247,14 @@ static int print_json(const struct report *report) {
                                                         "fix", finding->fix)) < 0;
     }
     for (size_t i = 0; i < survey->n_groups; i++)
-        failed |= json_array_append_new(php, group_json(&survey->groups[i])) < 0;
+        failed |= json_array_append_new(survey->groups[i].binary.verdict == PHP_NOT_PHP ? packed : php,
+                                        group_json(&survey->groups[i])) < 0;
 
-    root = json_pack("{s:i, s:b, s:s, s:o, s:o, s:{s:I, s:I, s:I}}", "version", JSON_VERSION, "can_profile",
-                     report->can_profile, "summary", report->conclusion, "host", host, "php", php,
-                     "processes", "examined", (json_int_t)survey->n_examined, "forbidden",
-                     (json_int_t)survey->n_forbidden, "left_out", (json_int_t)survey->n_left_out);
+    root =
+        json_pack("{s:i, s:b, s:s, s:o, s:o, s:o, s:{s:I, s:I, s:I}}", "version", JSON_VERSION, "can_profile",
+                  report->can_profile, "summary", report->conclusion, "host", host, "php", php, "packed",
+                  packed, "processes", "examined", (json_int_t)survey->n_examined, "forbidden",
+                  (json_int_t)survey->n_forbidden, "left_out", (json_int_t)survey->n_left_out);
     if (failed || !root)
         return log_error(-ENOMEM, "cannot make the report: %s", strerror(ENOMEM));
     json_dumpf(root, stdout, JSON_INDENT(2));
@@ -249,7 +267,10 @@ static int survey_files(struct php_survey *survey, char *const *paths) {
         int r = php_survey_add_file(survey, *paths);
 
         if (r == -ENOEXEC)
-            return log_error(r, "%s is not a PHP interpreter: it does not define executor_globals", *paths);
+            return log_error(
+                r,
+                "%s is not a PHP interpreter: it does not define executor_globals; if it loads PHP as a library, name that",
+                *paths);
         if (r < 0)
             return log_error(r, "cannot read %s: %s", *paths, strerror(-r));
     }

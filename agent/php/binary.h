@@ -21,6 +21,8 @@ struct php_binary {
     char version[16]; /* "8.2.37", or "" if it cannot be told */
     char reason[160]; /* if unsupported: "debug build: unsupported" */
     const char *fix;  /* if unsupported: what to run instead */
+    bool is_thread_safe;
+    bool is_packed; /* by UPX, so that the file does not tell whether it is PHP */
 
     /* If supported: */
     const struct php_layout *layout;
@@ -35,7 +37,11 @@ struct php_binary {
 };
 
 #define PHP_FIX_STOCK_BUILD "run a stock release of PHP, such as your distribution's"
+#define PHP_FIX_PACKED "unpack it with 'upx -d', or build it unpacked (for FrankenPHP, with NO_COMPRESS=1)"
 
 /* A file that is not ELF, or is damaged, is PHP_NOT_PHP. Fails only if the file cannot be read. `given`
  * may be NULL; the result may point into it. */
 int php_binary_inspect(int fd, const struct given_layouts *given, struct php_binary *ret);
+
+/* For a packed file that is known to be PHP by other means. */
+void php_binary_refuse_packed(struct php_binary *binary);

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "php/finder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "base/macro.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -13,11 +15,12 @@
 #define MAX_VERDICTS 8192
 #define MAX_MAPPINGS 131072 /* lines of maps read for one process: twice the kernel's default limit */
 #define MAX_NEW_FILES 1024  /* files opened for one process */
+#define MAX_THREADS 256     /* of a packed process, whose names are read */
 
 struct php_finder {
     const struct given_layouts *given;
 
-    /* Of struct php_binary. Files that are not PHP all share `not_php`. */
+    /* Of struct php_binary. Files that are plainly not PHP all share `not_php`. */
     struct map verdicts;
 };
 
@@ -64,7 +67,7 @@ static void remember(struct php_finder *finder, uint64_t key, const struct php_b
 
     if (finder->verdicts.size >= MAX_VERDICTS)
         php_finder_forget(finder);
-    if (binary->verdict != PHP_NOT_PHP) {
+    if (binary->verdict != PHP_NOT_PHP || binary->is_packed) {
         verdict = malloc(sizeof(*verdict));
         if (!verdict)
             return;
@@ -214,7 +217,15 @@ static bool locate_library(const struct mapping *mapping, struct php_process *pr
     return true;
 }
 
-static int search_libraries(struct php_finder *finder, int proc_fd, struct php_process *process) {
+/* What a process's mappings say of its code. */
+struct code_tally {
+    uint64_t own_bytes; /* that come from its executable */
+    bool has_libraries;
+};
+
+static int search_libraries(struct php_finder *finder, int proc_fd, struct php_process *process,
+                            struct code_tally *tally) {
+    const uint64_t own_inode = process->file.st_ino;
     char pages[16 * KIB]; /* stdio's default for /proc is 1 KiB a system call */
     AUTO_CLOSE int fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
     AUTO_FCLOSE FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
@@ -244,13 +255,56 @@ static int search_libraries(struct php_finder *finder, int proc_fd, struct php_p
         has_php_code = has_php_code || (r > 0 && mapping.is_code);
         if (r == 0 && mapping.is_code)
             process->other_code_bytes += mapping.end - mapping.start;
+        if (mapping.is_code && mapping.inode == own_inode)
+            tally->own_bytes += mapping.end - mapping.start;
+        tally->has_libraries = tally->has_libraries || strstr(mapping.path, ".so");
     }
     process->binary = not_php;
     return has_php_code ? -EAGAIN : 0;
 }
 
+/* FrankenPHP gives this name to the thread that starts PHP. */
+static bool has_php_thread(int proc_fd) {
+    AUTO_CLOSE int fd = openat(proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSEDIR DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+    const struct dirent *task;
+
+    if (!tasks)
+        return false;
+    (void)TAKE_FD(fd);
+    for (int i = 0; i < MAX_THREADS && (task = readdir(tasks)); i++) {
+        CLEANUP(buffer_done) struct buffer name = {0};
+        char path[NAME_MAX + sizeof("/comm")];
+
+        snprintf(path, sizeof(path), "%s/comm", task->d_name);
+        if (file_read_all(dirfd(tasks), path, KIB, &name) >= 0 && name.data && streq(name.data, "php-main\n"))
+            return true;
+    }
+    return false;
+}
+
+/* A packed program that has not loaded PHP as a library may hold it. Only its memory could tell for sure, so
+ * we go by names. One with libraries may be about to load PHP, and its file's name proves nothing. */
+static int judge_packed(int proc_fd, const struct code_tally *tally, struct php_process *process) {
+    int r;
+
+    /* The last thing that the unpacker does is to unmap its file. */
+    if (tally->own_bytes > (uint64_t)process->file.st_size / 2)
+        return -EAGAIN;
+
+    process->binary.is_packed = true;
+    r = locate_executable(proc_fd, process);
+    if (r >= 0 &&
+        (has_php_thread(proc_fd) || (!tally->has_libraries && strcasestr(basename(process->path), "php"))))
+        php_binary_refuse_packed(&process->binary);
+    return r;
+}
+
 static int examine(struct php_finder *finder, int proc_fd, struct php_process *process) {
     AUTO_CLOSE int fd = openat(proc_fd, "exe", O_PATH | O_CLOEXEC);
+    struct code_tally tally = {0};
+    struct stat executable;
+    bool is_packed;
     int r;
 
     /* Kernel threads and zombies have no executable. */
@@ -260,9 +314,16 @@ static int examine(struct php_finder *finder, int proc_fd, struct php_process *p
     r = inspect(finder, fd, process);
     if (r < 0)
         return r;
-    if (process->binary.verdict == PHP_NOT_PHP)
-        return search_libraries(finder, proc_fd, process);
-    return locate_executable(proc_fd, process);
+    if (process->binary.verdict != PHP_NOT_PHP)
+        return locate_executable(proc_fd, process);
+
+    executable = process->file;
+    is_packed = process->binary.is_packed;
+    r = search_libraries(finder, proc_fd, process, &tally);
+    if (r < 0 || process->binary.verdict != PHP_NOT_PHP || !is_packed)
+        return r;
+    process->file = executable;
+    return judge_packed(proc_fd, &tally, process);
 }
 
 int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret) {

@@ -16,7 +16,7 @@ struct php_process {
     struct php_binary binary;
     uint64_t other_code_bytes; /* with PHP_NOT_PHP: how much of its code was seen to be something else */
 
-    /* With any other verdict: */
+    /* With any other verdict, or if it is packed: */
     char path[PATH_MAX]; /* as the process sees it, for messages */
     struct stat file;
     bool is_executable; /* false for libphp, and for PHP started through ld.so */
@@ -32,5 +32,5 @@ void php_finder_free(struct php_finder *finder);
 DEFINE_CLEANUP(struct php_finder *, php_finder_free)
 
 /* Reads /proc and files, never the process's memory. -ESRCH if the process is gone, -EAGAIN if it is in
- * the middle of an exec or of loading PHP. */
+ * the middle of an exec, of unpacking itself or of loading PHP. */
 int php_finder_examine(struct php_finder *finder, pid_t pid, struct php_process *ret);

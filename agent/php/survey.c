@@ -29,13 +29,14 @@ static uint64_t peek_pointer(pid_t pid, uint64_t address) {
 }
 
 /* What holds from module start-up on, even between requests. Before that the pointers are NULL, and nothing
- * can be concluded. */
+ * can be concluded. A thread's globals take the kernel to find, so a thread-safe build gives only its server.
+ */
 static void probe(pid_t pid, const struct php_process *process, struct php_group *group) {
     const struct php_binary *binary = &process->binary;
     uint64_t sapi_module = process->load_bias + binary->symbols.sapi_module;
     uint64_t globals = process->load_bias + binary->symbols.executor_globals;
     uint64_t function_table =
-        binary->tls.kind == TLS_NONE ? peek_pointer(pid, globals + binary->layout->eg_function_table) : 0;
+        binary->is_thread_safe ? 0 : peek_pointer(pid, globals + binary->layout->eg_function_table);
     char name[sizeof(group->sapi)] = {0};
     uint32_t type;
 
@@ -121,7 +122,7 @@ int php_survey_add_processes(struct php_survey *survey, pid_t root) {
         if (result < 0)
             continue;
         survey->n_examined++;
-        if (process.binary.verdict != PHP_NOT_PHP)
+        if (process.binary.verdict != PHP_NOT_PHP || process.binary.is_packed)
             r = add_process(survey, pids[i], &process);
     }
     return r;
@@ -141,6 +142,8 @@ int php_survey_add_file(struct php_survey *survey, const char *path) {
     r = fd < 0 ? -errno : php_binary_inspect(fd, survey->given, &found.binary);
     if (r < 0)
         return r;
+    if (found.binary.is_packed)
+        php_binary_refuse_packed(&found.binary);
     if (found.binary.verdict == PHP_NOT_PHP)
         return -ENOEXEC;
     text_escape(found.path, sizeof(found.path), path, strlen(path));

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* The PHP that is running now, grouped by interpreter and server, with each layout held to a live process. */
+/* The PHP that is running now, grouped by interpreter and server, with each layout held to a live process.
+ * A group that is PHP_NOT_PHP is a packed program, of which nobody can tell. */
 
 #include "php/finder.h"
 
@@ -34,5 +35,5 @@ void php_survey_done(struct php_survey *survey);
 /* Adds `root` and its descendants, or every process if it is 0. */
 int php_survey_add_processes(struct php_survey *survey, pid_t root);
 
-/* Adds a file as a group with no processes. -ENOEXEC if it is not PHP. */
+/* Adds a file as a group with no processes. -ENOEXEC if it is not PHP; a packed one is taken to be. */
 int php_survey_add_file(struct php_survey *survey, const char *path);

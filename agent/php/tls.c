@@ -2,6 +2,7 @@
 #include "php/tls.h"
 
 #include "base/macro.h"
+#include "php/elf_file.h"
 
 #define MAX_RELOCATIONS_BYTES (16 * MIB)
 #define MAX_SEGMENT_BYTES (16 * MIB)
@@ -58,9 +59,20 @@ static struct tls_block library_block(Elf *elf, const GElf_Ehdr *header) {
     return best;
 }
 
+/* Nothing else tells a static one from a library. */
+static bool is_position_independent_program(Elf *elf) {
+    Elf_Data *table = elf_file_table(elf_file_section(elf, SHT_DYNAMIC));
+    GElf_Dyn entry;
+
+    for (int i = 0; gelf_getdyn(table, i, &entry); i++)
+        if (entry.d_tag == DT_FLAGS_1)
+            return entry.d_un.d_val & DF_1_PIE;
+    return false;
+}
+
 bool tls_locate(Elf *elf, const GElf_Ehdr *header, struct tls_block *ret) {
     GElf_Phdr segment, variables = {0};
-    bool is_program = header->e_type == ET_EXEC;
+    bool is_program = header->e_type == ET_EXEC || is_position_independent_program(elf);
 
     for (int i = 0; i < header->e_phnum && gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_TLS)

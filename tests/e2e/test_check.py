@@ -48,6 +48,7 @@ def test_each_server_is_listed(lab, php):
     assert sorted(found["sapi"] for found in report["php"]) == sorted(expected)
     for found in report["php"]:
         assert (found["version"], found["supported"]) == (version, True)
+        assert found["thread_safe"] == php.is_thread_safe
         assert expected[found["sapi"]] in found["pids"]
     assert [found["sapi"] for found in check(lab, "-p", cli.pid)["php"]] == ["cli"]
 
@@ -64,7 +65,7 @@ def test_the_screen_says_what_works_and_what_to_do(lab):
     lab.start([imitate_php(lab, "zts\x1b[2J", **UNSUPPORTED["zts"][0])]).wait_for_output("ready")
     screen = lab.run([FLASHLAMP, "check", "-p", os.getpid()]).stdout
     for text in ("ok    kernel: Linux", "ok    trial:", f"FPM  {DEBIAN_PHP.fpm}", "and 2 more)",
-                 "works: stacks", "why: thread-safe (ZTS) build: unsupported", "fix: run a non-thread-safe",
+                 "works: stacks", "why: thread-safe (ZTS) build from before 7.4", "fix: run PHP 7.4 or later",
                  "Ready to profile"):
         assert text in screen
     assert "\x1b" not in screen

@@ -8,6 +8,7 @@ from support.flashlamp import Record
 from support.imitation import UNSUPPORTED, imitate_php
 from support.matrix import PHPS
 from support.php import DEBIAN_PHP, Fpm
+from support.refusals import assert_refused_aloud
 from support.servers import Apache
 from support.workload import assert_profiled, serve, use_cpu, write_workload
 
@@ -43,7 +44,7 @@ def test_php_is_recognised_whatever_its_name(lab):
     assert str(false_php) not in record.process.stderr
 
 
-@pytest.mark.parametrize("kind", ["zts", "debug", "future"])
+@pytest.mark.parametrize("kind", ["zts", "debug", "past"])
 def test_an_unsupported_build_is_reported_once_and_gives_no_frames(lab, kind):
     differences, reason = UNSUPPORTED[kind]
     program = imitate_php(lab, kind, **differences)
@@ -57,3 +58,12 @@ def test_an_unsupported_build_is_reported_once_and_gives_no_frames(lab, kind):
     [line] = [line for line in record.process.stderr.splitlines() if reason in line]
     assert str(program) in line
     assert not profile.select(php_version=differences.get("version", "8.2.99"))
+
+
+def test_a_php_with_no_symbols_is_named_once(lab):
+    content = bytearray(DEBIAN_PHP.cli.read_bytes())
+    content[40:48], content[60:64] = bytes(8), bytes(4)  # e_shoff, e_shnum and e_shstrndx, as sstrip leaves them
+    program = lab.write("worker", bytes(content))
+    program.chmod(0o755)
+    assert_refused_aloud(lab, [program, "-n", write_workload(lab), "forever"], "stripped of all its symbols",
+                         "--no-strip")

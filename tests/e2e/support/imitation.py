@@ -17,10 +17,9 @@ GLOBALS = "char executor_globals[1800], sapi_globals[552];"
 
 # By name: what differs from PHP 8.2, and how the refusal must begin.
 UNSUPPORTED = {
-    "zts": ({"globals": "int executor_globals_id, sapi_globals_id;", "build_id": "API20220829,TS"},
-            "thread-safe (ZTS) build: unsupported"),
+    "zts": ({"globals": "int executor_globals_id, sapi_globals_id;", "version": "7.3.33",
+             "build_id": "API20180731,TS"}, "thread-safe (ZTS) build from before 7.4: unsupported"),
     "debug": ({"build_id": "API20220829,NTS,debug"}, "debug build: unsupported"),
-    "future": ({"version": "9.9.0", "build_id": "API20990101,NTS"}, "unknown version"),
     "past": ({"version": "7.2.34", "build_id": "API20170718,NTS"}, "unknown version"),
     "snapshot": ({"version": "8.3.0-dev"}, "unknown version"),
     "anonymous": ({"version": "", "build_id": ""}, "unknown version"),
