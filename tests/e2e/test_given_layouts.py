@@ -13,6 +13,7 @@ from support.agent import ListeningAgent
 from support.flashlamp import FLASHLAMP, Collector, record_command
 from support.matrix import PHPS, headers_of
 from support.pprof import Profile
+from support.refusals import check_json
 from support.workload import assert_profiled, use_cpu, write_workload
 
 SCRIPT = ROOT / "scripts/php-layout"
@@ -62,7 +63,7 @@ def edited(lab, future, change, name="edited.json"):
 
 def verdict(lab, future, *layouts):
     flags = [word for layout in layouts for word in ("--php-layout", layout)]
-    return json.loads(lab.run([FLASHLAMP, "check", "--json", *flags, future.cli], check=False).stdout)["php"][0]
+    return check_json(lab, *flags, future.cli)["php"][0]
 
 
 def test_the_refusal_tells_how_and_the_file_lifts_it(lab, future):
@@ -78,7 +79,8 @@ def test_the_refusal_tells_how_and_the_file_lifts_it(lab, future):
 
 
 def test_record_profiles_it(lab, future):
-    _, output = record_command(lab, [future.cli, "-n", write_workload(lab)], "-r", 999, "--php-layout", future.layout)
+    command = [future.cli, "-n", write_workload(lab)]
+    _, output = record_command(lab, command, "-r", 999, "--php-layout", future.layout)
     profile = Profile(output)
     assert_profiled(profile)
     assert {version[:4] for version in profile.label_values("php_version")} == {"9.9."}
@@ -149,9 +151,11 @@ def test_a_bad_file_is_refused_by_what_is_wrong(lab, future, change, message):
 
 def test_files_as_people_save_them(lab, future):
     text = future.layout.read_text()
-    assert verdict(lab, future, lab.write("windows.json", text.replace("\n", "\r\n").encode("utf-8-sig")))["supported"]
+    from_windows = lab.write("windows.json", text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert verdict(lab, future, from_windows)["supported"]
     for path, message in [(lab.write("wide.json", text.encode("utf-16")), "expected JSON in UTF-8"),
-                          (lab.write("cut.json", text[:400]), "line 1"), (lab.write("empty.json", ""), "expected JSON"),
+                          (lab.write("cut.json", text[:400]), "line 1"),
+                          (lab.write("empty.json", ""), "expected JSON"),
                           (lab.write("twice.json", text + text), "end of file expected"),
                           (future.cli, "too large"), (lab.dir, "Is a directory")]:
         process = lab.run([FLASHLAMP, "check", "--php-layout", path], check=False)
@@ -160,7 +164,7 @@ def test_files_as_people_save_them(lab, future):
 
 def test_there_is_room_for_sixteen(lab, future):
     files = [edited(lab, future, setting(None, module_api=API + i), f"{i}.json") for i in range(17)]
-    config = lab.write("agent.conf", "[agent]\n" + "".join(f"php_layout_file = {file}\n" for file in files[:16]))
+    config = lab.write("agent.conf", "[agent]" + "".join(f"\nphp_layout_file = {f}" for f in files[:16]))
     command = [FLASHLAMP, "agent", "--check-config", "--config", config]
     assert lab.run(command).stdout.count("layout: PHP 9.9") == 16
     assert "at most 16" in lab.run([*command, "--php-layout", files[16]], check=False).stderr
@@ -168,4 +172,5 @@ def test_there_is_room_for_sixteen(lab, future):
 
 def test_the_script_refuses_headers_of_another_version(lab, future):
     process = lab.run([SCRIPT, future.headers, PHPS[0].cli], check=False)
-    assert process.returncode == 1 and "the headers are those of PHP 9.9" in process.stderr and not process.stdout
+    assert process.returncode == 1 and "the headers are those of PHP 9.9" in process.stderr
+    assert not process.stdout

@@ -26,7 +26,8 @@ def numbers(pattern, text):
 def table_entry(php):
     entries = re.split(r'\.name = "([\d.]+)"', TABLE)[1:]
     entry = dict(zip(entries[::2], entries[1::2]))["{}.{}".format(*php.version)]
-    return numbers(r"(\w+) = (\w+),", re.sub(r"STAT_BYTES \+ (\d+)", lambda m: str(STAT_BYTES + int(m[1])), entry))
+    entry = re.sub(r"STAT_BYTES \+ (\d+)", lambda match: str(STAT_BYTES + int(match[1])), entry)
+    return numbers(r"(\w+) = (\w+),", entry)
 
 
 def exported(lab, php):
@@ -78,7 +79,8 @@ def test_globals_of_a_live_request_are_where_the_table_says(lab, php):
         """Its address, or in a thread-safe build its offset in each thread's entry."""
         return bias + symbols[name] if name in symbols else memory.word(bias + symbols[f"{name}_offset"])
 
-    executor, core = (sapi - place_of("sapi_globals") + place_of(f"{name}_globals") for name in ("executor", "core"))
+    base = sapi - place_of("sapi_globals")
+    executor, core = base + place_of("executor_globals"), base + place_of("core_globals")
     fixed = numbers(r"#define (\w+) (\w+)", HEADER)
     response = sapi + fixed["SAPI_GLOBALS_HEADERS"]
 

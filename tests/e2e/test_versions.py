@@ -62,7 +62,7 @@ def test_an_unsupported_build_is_reported_once_and_gives_no_frames(lab, kind):
 
 def test_a_php_with_no_symbols_is_named_once(lab):
     content = bytearray(DEBIAN_PHP.cli.read_bytes())
-    content[40:48], content[60:64] = bytes(8), bytes(4)  # e_shoff, e_shnum and e_shstrndx, as sstrip leaves them
+    content[40:48], content[60:64] = bytes(8), bytes(4)  # no sections, as sstrip leaves a file
     program = lab.write("worker", bytes(content))
     program.chmod(0o755)
     assert_refused_aloud(lab, [program, "-n", write_workload(lab), "forever"], "stripped of all its symbols",

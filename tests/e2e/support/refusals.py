@@ -11,7 +11,7 @@ def check_json(lab, *arguments):
 
 
 def assert_refused_aloud(lab, command, reason, fix, listed_as="php"):
-    """`check` names the file and the process, and `record` says so once. `command` prints a line and stays busy."""
+    """`check` names the file and the process, and `record` warns once. `command` prints a line and spins."""
     [found] = check_json(lab, command[0])["php"]
     assert not found["supported"] and reason in found["reason"] and fix in found["fix"]
 
