@@ -61,6 +61,7 @@ struct evidence {
     GElf_Ehdr header;
     GElf_Sym symbols[N_SYMBOLS]; /* zeroed unless the file defines them */
     size_t environ_import;       /* its index among the dynamic symbols, if the file only uses it; else 0 */
+    bool names_libphp;
     struct php_constants constants;
 };
 
@@ -71,7 +72,7 @@ static bool defines(const struct evidence *evidence, enum symbol symbol) {
 /* An extension names the same symbols, but only imports them. */
 static bool defines_php(const struct evidence *evidence) {
     return defines(evidence, SYMBOL_EXECUTOR_GLOBALS) || defines(evidence, SYMBOL_EXECUTOR_GLOBALS_ID) ||
-           defines(evidence, SYMBOL_EXECUTOR_GLOBALS_OFFSET);
+           defines(evidence, SYMBOL_EXECUTOR_GLOBALS_OFFSET) || defines(evidence, SYMBOL_SAPI_GLOBALS_OFFSET);
 }
 
 static void read_symbols(Elf *elf, bool is_dynamic, struct evidence *evidence) {
@@ -80,9 +81,11 @@ static void read_symbols(Elf *elf, bool is_dynamic, struct evidence *evidence) {
     GElf_Sym symbol;
 
     /* Nearly every file is turned away here, for the price of reading its names. */
-    if (!elf_file_mentions(names, symbol_names[SYMBOL_EXECUTOR_GLOBALS]))
+    if (!elf_file_mentions(names, symbol_names[SYMBOL_EXECUTOR_GLOBALS]) &&
+        !elf_file_mentions(names, symbol_names[SYMBOL_SAPI_GLOBALS_OFFSET]))
         return;
 
+    evidence->names_libphp = elf_file_mentions(names, "libphp");
     table = elf_file_table(section);
     for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
         const char *name = elf_file_string(names, symbol.st_name);
@@ -188,6 +191,9 @@ static void judge(Elf *elf, const struct evidence *evidence, const struct given_
                machine_name(evidence->header.e_machine));
     else if (!defines_php(evidence))
         refuse(binary, FIX_STRIPPED, "stripped of all its symbols, as static builds often are: unsupported");
+    else if (evidence->names_libphp && !constants->version[0])
+        refuse(binary, "compile the program with -fPIC",
+               "program into which the linker has moved libphp's globals: unsupported");
     else if (constants->is_thread_safe && !defines(evidence, SYMBOL_EXECUTOR_GLOBALS_OFFSET))
         refuse(binary, "run PHP 7.4 or later, or a non-thread-safe (NTS) build",
                "thread-safe (ZTS) build from before 7.4: unsupported");

@@ -160,3 +160,10 @@ def test_it_works_with_little(lab, wrapper):
     process, output = record_workload(lab, wrapper)
     assert process.returncode == 0, process.stderr
     assert_profiled(Profile(output))
+
+
+def test_a_program_that_holds_the_globals_of_its_libphp_is_told_how_not_to(lab):
+    source = lab.write("host.c", "extern char executor_globals[]; int main(void) { return *executor_globals; }")
+    lab.run(["cc", "-fno-pie", "-no-pie", source, "-o", lab.dir / "host", "-lphp8.2"])
+    [found] = check(lab, lab.dir / "host")["php"]
+    assert "moved libphp's globals" in found["reason"] and "-fPIC" in found["fix"]
