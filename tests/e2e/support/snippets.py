@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The web-server snippets in packaging/, edited as their comments tell an operator to."""
+import re
+
 from . import ROOT
 
 TRUSTED = "127.0.0.1/32"
@@ -38,4 +40,5 @@ def caddy_with_snippet(lab, collector_url, token, trusted=TRUSTED):
     """Options for a FrankenPhp."""
     path = lab.folder("caddy") / "flashlamp.caddy"
     path.write_text(edited("caddy/flashlamp.caddy", None, None, collector_url, token, trusted))
-    return {"site": f"import {path}"}
+    advice = re.findall(r"^#\s+(php_ini .*)", path.read_text(), re.MULTILINE)
+    return {"site": f"import {path}", "options": "\n".join(advice)}

@@ -5,6 +5,7 @@ from test_snippets import *  # noqa: F401, F403
 from test_snippets import DEBUG, TOKEN
 
 from support.frankenphp import FrankenPhp
+from support.scripts import busy_script, work_of
 from support.snippets import caddy_with_snippet
 
 
@@ -35,3 +36,11 @@ def test_caddys_own_errors_carry_the_id(lab, site):
                         **caddy_with_snippet(lab, site.collector.url, TOKEN))
     response = server.request("/missing", {"X-Request-Id": "r"})
     assert (response.status, response.headers.get_all("x-request-id")) == (404, ["r"])
+
+
+def test_a_script_that_ignores_server_gets_its_debug_profile(lab, site):
+    path = busy_script(lab, "a", 30)
+    server = FrankenPhp(lab, lab.dir, **caddy_with_snippet(lab, site.collector.url, TOKEN))
+    request_id = server.request(f"/{path.name}", DEBUG).headers["x-request-id"]
+    assert site.collector.wait_for_execution(request_id)["flags"] == ["debug"]
+    assert work_of(site.collector.profile(request_id=request_id)) == {"a"}
