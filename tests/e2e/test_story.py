@@ -62,6 +62,7 @@ def test_a_request_that_spans_windows_shows_its_wait_as_it_goes_and_comes_back_w
     assert sum(sample.values["waits"] for sample in blocked) <= 2
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("limit", [30, 0])
 def test_the_record_matches_what_php_measured(lab, php, limit):
     path = script(lab, "a.php", """

@@ -69,11 +69,13 @@ def test_waiting_for_a_cpu_is_runnable_not_blocked(lab):
 
 
 def test_waits_are_counted_by_stack(lab):
-    """Against the kernel's count: a sleep may be over before it blocks, and a page fault may block too."""
+    """Against the kernel's count: a sleep may be over before it blocks, and a page fault may block too.
+    The first round takes the faults of the loop's own code, which the kernel would count and `many` would not."""
     path = script(lab, "a.php", """
         function many() { for ($i = 0; $i < 300; $i++) { usleep(500); } }
         function one() { usleep(150000); }
-        foreach (['many', 'one'] as $part) {
+        function none() {}
+        foreach (['none', 'many', 'one'] as $part) {
             $before = getrusage()['ru_nvcsw'];
             $part();
             $blocks[$part] = getrusage()['ru_nvcsw'] - $before;
@@ -83,8 +85,9 @@ def test_waits_are_counted_by_stack(lab):
 
     profile, blocks = Profile(output), json.loads(process.stdout)
     assert blocks["many"] >= 290 and blocks["one"] >= 1
-    for part, count in blocks.items():
-        assert sum(one.values["waits"] for one in profile.select(part) if "[blocked]" in one.names) == count
+    for part in ("many", "one"):
+        blocked = [one for one in profile.select(part) if "[blocked]" in one.names]
+        assert sum(one.values["waits"] for one in blocked) == blocks[part]
     asleep = {one.names[1]: one.values["waits"] for one in profile.select("usleep")
               if "[blocked]" in one.names}
     assert asleep["many"] >= 290 and asleep["one"] >= 1
