@@ -104,3 +104,4 @@ def test_a_name_that_cannot_be_read_is_unknown_and_counted(lab):
     stacks = Profile(output).stacks("caller")
     assert stacks.most_common(1)[0][0] == (str(path), "caller", "[unknown]")
     assert "Stacks with a frame that could not be read" in process.stderr
+    assert "as the agent could not read its name" in process.stderr

@@ -1,38 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The input is a PHP process's whole memory. Addresses wrap around in it, so that most pointers lead
- * somewhere; those with the top bit set are not mapped. */
+/* The input is a PHP process's whole memory. */
 
 #include <assert.h>
-#include <string.h>
 
-#include "base/macro.h"
 #include "capture/fields.h"
 #include "capture/names.h"
-#include "capture/reader.h"
 #include "capture/tracker.h"
+#include "memory.h"
 #include "php/layouts.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-struct input {
-    const uint8_t *data;
-    size_t size;
-    struct names names;
-};
-
-static int read_input(const struct memory *memory, void *to, size_t size, uint64_t address) {
-    const struct input *input = memory->context;
-
-    if (address == 0 || address > INT64_MAX)
-        return -EFAULT;
-    for (size_t done = 0, n; done < size; done += n) {
-        size_t at = (address + done) % input->size;
-
-        n = MIN(size - done, input->size - at);
-        memcpy((char *)to + done, input->data + at, n);
-    }
-    return 0;
-}
 
 static int take(void *context, const struct event *event, size_t size) {
     const char *fields[N_FIELDS];
@@ -41,7 +18,7 @@ static int take(void *context, const struct event *event, size_t size) {
     if (event->type == EVENT_REQUEST_BEGIN)
         assert(fields_split((const void *)event, size, fields) == 0);
     if (event->type == EVENT_FUNCTION)
-        names_add(&((struct input *)context)->names, (const void *)event, size);
+        names_add(context, (const void *)event, size);
     return 0;
 }
 
@@ -49,13 +26,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct kernel_settings settings = {.walk_waits = true};
     static const struct field_options fields = {DEFAULT_ID_SOURCES, DEFAULT_RESPONSE_ID_HEADER, "X-Debug"};
     static struct reader *reader;
-    struct input input = {data, size};
-    struct memory memory = {.read = read_input, .context = &input};
+    struct fuzzed_memory input = {data, size};
+    struct memory memory = fuzzed_memory(&input);
+    struct names names = {0};
     struct interpreter process = {.is_verified = true,
                                   .is_main_thread = true,
                                   .globals = {8, 8, 8},
                                   .image.symbols = {8, 8, 8, 8, .environ_copy = 8}};
-    struct sink sink = {take, &input};
+    struct sink sink = {take, &names};
 
     if (size < 8)
         return 0;
@@ -71,6 +49,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     reader_walk(reader, &memory, &process, &(struct event){.type = EVENT_TICK}, 8, sink);
     reader_snapshot(reader, &memory, &(struct task_facts){8, size}, 1, &process, sink);
-    names_done(&input.names);
+    names_done(&names);
     return 0;
 }

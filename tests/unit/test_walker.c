@@ -19,6 +19,9 @@ struct scene {
     bool refuses_names;
 };
 
+#define COUNTER_NAME(id, name, help) name,
+static const char *const reasons[N_COUNTERS] = {COUNTERS(COUNTER_NAME)};
+
 static int take(void *context, const struct event *event, size_t size) {
     struct scene *scene = context;
     const struct stack_event *sample = (const void *)event;
@@ -38,7 +41,9 @@ static int take(void *context, const struct event *event, size_t size) {
             &scene->stack, "%s%s", i > 0 ? " " : "",
             id < 0 ? "?"
                    : profile_string(scene->profile, profile_function(scene->profile, (uint32_t)id)->name));
-        if (sample->frames[i].line)
+        if (sample->frames[i].function == FUNCTION_ID_UNKNOWN)
+            buffer_add_string(&scene->stack, reasons[sample->frames[i].line] + strlen("failed_"));
+        else if (sample->frames[i].line)
             buffer_printf(&scene->stack, ":%u", sample->frames[i].line);
     }
     return buffer_add_string(&scene->stack, event->flags & EVENT_TRUNCATED ? " ..." : "");
@@ -117,7 +122,7 @@ static void test_a_name_that_was_not_sent_is_sent_later(void **state) {
     uint64_t leaf = call_every_kind(scene->php, true);
 
     scene->refuses_names = true;
-    assert_string_equal(walk(scene, leaf), "? ?:13 ?:12 ?:11");
+    assert_string_equal(walk(scene, leaf), "?name ?name ?name ?name");
     scene->refuses_names = false;
     assert_string_equal(walk(scene, leaf), EVERY_KIND);
 }
@@ -126,7 +131,7 @@ static void test_nothing_is_believed_of_a_process_that_is_not_verified(void **st
     struct scene *scene = *state;
 
     scene->php->process.is_verified = false;
-    assert_string_equal(walk(scene, call_every_kind(scene->php, false)), "?");
+    assert_string_equal(walk(scene, call_every_kind(scene->php, false)), "?unverified");
     assert_int_equal(scene->php->n_reads, 0);
 }
 
@@ -142,7 +147,7 @@ static void assert_cycles_give_no_stack(struct scene *scene, bool shared) {
         for (unsigned i = 1; i < length; i++)
             last = call(php, function, 11, last);
         fake_set(php, first + ZEND_EX_PREV, last, 8);
-        assert_string_equal(walk(scene, call_new(php, "leaf", last)), "?");
+        assert_string_equal(walk(scene, call_new(php, "leaf", last)), "?chain");
     }
 }
 
@@ -157,7 +162,7 @@ static void test_an_endless_chain_of_hidden_frames_ends(void **state) {
 
     for (int i = 0; i < 4 * MAX_STACK_DEPTH; i++)
         frame = fake_frame(scene->php, 0, 0, frame);
-    assert_string_equal(walk(scene, call_new(scene->php, "leaf", frame)), "leaf:11 ?");
+    assert_string_equal(walk(scene, call_new(scene->php, "leaf", frame)), "leaf:11 ?chain");
 }
 
 static void test_a_deep_stack_keeps_its_leaf(void **state) {
@@ -198,10 +203,10 @@ static void test_half_built_frames(void **state) {
     assert_string_equal(walk(scene, call(php, g, 11, root)), "root:11");
 
     /* Not a function, not a string, and not a frame. */
-    assert_string_equal(walk(scene, fake_frame(php, fake_allocate(php, 256), 0, root)), "?");
+    assert_string_equal(walk(scene, fake_frame(php, fake_allocate(php, 256), 0, root)), "?function");
     fake_set(php, f + ZEND_FUNC_NAME, fake_allocate(php, 64), 8);
-    assert_string_equal(walk(scene, call(php, f, 11, root)), "?:11 root:11");
-    assert_string_equal(walk(scene, call_new(php, "leaf", root + 3)), "leaf:11 ?");
+    assert_string_equal(walk(scene, call(php, f, 11, root)), "?name root:11");
+    assert_string_equal(walk(scene, call_new(php, "leaf", root + 3)), "leaf:11 ?frame");
 }
 
 static void test_unreadable_memory(void **state) {
@@ -218,12 +223,12 @@ static void test_unreadable_memory(void **state) {
     fake_set_mapped(php, gone, false);
 
     assert_string_equal(walk(scene, root), "root:11"); /* just above the hole */
-    assert_string_equal(walk(scene, lost_frame), "?");
-    assert_string_equal(walk(scene, UINT64_MAX - 7), "?");
-    assert_string_equal(walk(scene, call_new(php, "leaf", lost_frame)), "leaf:11 ?");
+    assert_string_equal(walk(scene, lost_frame), "?frame");
+    assert_string_equal(walk(scene, UINT64_MAX - 7), "?frame");
+    assert_string_equal(walk(scene, call_new(php, "leaf", lost_frame)), "leaf:11 ?frame");
     assert_string_equal(walk(scene, call_new(php, "leaf", fake_frame(php, lost_function, 0, root))),
-                        "leaf:11 ?");
-    assert_string_equal(walk(scene, call(php, f, 12, root)), "?:12 root:11");
+                        "leaf:11 ?function");
+    assert_string_equal(walk(scene, call(php, f, 12, root)), "?name root:11");
 }
 
 /* Is `got` the true stack, but for frames that are unknown, lack their line, or follow an unknown one? */
@@ -388,7 +393,7 @@ static void test_a_placeholder_stands_for_the_delegating_generators(void **state
     assert_string_equal(walk(scene, leaf), "inner:11 mid:11 outer:11 consumer:11");
 
     fake_set(php, mid + php->process.image.layout.generator_node_parent, outer, 8);
-    assert_string_equal(walk(scene, leaf), "inner:11 ?");
+    assert_string_equal(walk(scene, leaf), "inner:11 ?chain");
 }
 
 static void test_long_names_are_cut_and_stay_distinct(void **state) {
