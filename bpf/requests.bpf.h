@@ -50,36 +50,20 @@ int BPF_PROG(on_timer, int which, const struct itimerspec64 *value) {
     return 0;
 }
 
-/* Thread-safe builds have a POSIX timer for each thread, and those have no tracepoint but that of every
- * high-resolution timer. The agent attaches these two once it has found such a PHP. */
-static __always_inline struct interpreter *posix_timer_owner(struct task_struct *task,
-                                                             struct hrtimer *timer) {
-    struct interpreter *php;
+/* Thread-safe builds have a POSIX timer for each thread, and those have no tracepoints but the two of every
+ * high-resolution timer. The agent attaches this to both, once it has found such a PHP. */
+SEC("raw_tp")
+int BPF_PROG(on_posix_timer, struct hrtimer *timer) {
+    struct task_struct *task = bpf_get_current_task_btf();
 
     if (!task->bpf_storage || system_call_of(task) != SYS_TIMER_SETTIME ||
         BPF_CORE_READ(timer, base, clockid) != CLOCK_BOOTTIME)
-        return NULL;
-    php = state_of(task);
-    return php && php->image.has_posix_timers && accepts_timer(task, php) ? php : NULL;
-}
+        return 0;
 
-SEC("tp_btf/hrtimer_start")
-int BPF_PROG(on_timer_start, struct hrtimer *timer) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct interpreter *php = posix_timer_owner(task, timer);
+    struct interpreter *php = state_of(task);
 
-    if (php)
-        observe_timer(php, task->se.sum_exec_runtime, true);
-    return 0;
-}
-
-SEC("tp_btf/hrtimer_cancel")
-int BPF_PROG(on_timer_cancel, struct hrtimer *timer) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct interpreter *php = posix_timer_owner(task, timer);
-
-    /* A timer that is set anew is cancelled first. */
-    if (php && read_u64(third_argument_of(task) + ITIMERSPEC_VALUE_SECONDS) == 0)
-        observe_timer(php, task->se.sum_exec_runtime, false);
+    if (php && php->image.has_posix_timers && accepts_timer(task, php))
+        observe_timer(php, task->se.sum_exec_runtime,
+                      read_u64(third_argument_of(task) + ITIMERSPEC_VALUE_SECONDS) != 0);
     return 0;
 }

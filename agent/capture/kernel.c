@@ -23,8 +23,12 @@
 #define RING_SHARE_FOR_ENDINGS 16
 #define MAX_SURVEY_BYTES (4 * MIB)
 
+/* The end first: a limit that is seen to be armed is trusted to be seen to be cleared. */
+static const char *const timer_tracepoints[] = {"hrtimer_cancel", "hrtimer_start"};
+
 struct kernel {
     struct flashlamp_bpf *bpf;
+    struct bpf_link *timer_links[ARRAY_SIZE(timer_tracepoints)];
     struct ring_buffer *ring;
     struct sink sink;
     uint64_t *per_cpu_values;
@@ -78,8 +82,6 @@ static int load(struct kernel *kernel, struct error *error) {
     settings->full_bytes = ring_bytes - ring_bytes / RING_SHARE_FOR_ENDINGS;
 
     bpf_program__set_autoattach(kernel->bpf->progs.on_wakeup, false);
-    bpf_program__set_autoattach(kernel->bpf->progs.on_timer_start, false);
-    bpf_program__set_autoattach(kernel->bpf->progs.on_timer_cancel, false);
     r = bpf_map__set_max_entries(kernel->bpf->maps.events, (__u32)ring_bytes);
     if (r >= 0)
         r = flashlamp_bpf__load(kernel->bpf);
@@ -120,9 +122,15 @@ int kernel_new(struct sink sink, struct kernel **ret, struct error *error) {
     return 0;
 }
 
+static void detach_timers(struct kernel *kernel) {
+    for (size_t i = 0; i < ARRAY_SIZE(kernel->timer_links); i++)
+        bpf_link__destroy(TAKE_PTR(kernel->timer_links[i]));
+}
+
 void kernel_free(struct kernel *kernel) {
     if (!kernel)
         return;
+    detach_timers(kernel);
     ring_buffer__free(kernel->ring);
     flashlamp_bpf__destroy(kernel->bpf);
     closep(&kernel->stats_fd);
@@ -134,30 +142,31 @@ struct kernel_settings *kernel_settings(struct kernel *kernel) {
     return &kernel->bpf->bss->settings;
 }
 
-static int ensure_attached(struct bpf_program *program, struct bpf_link **link) {
-    if (!*link)
-        *link = bpf_program__attach(program);
-    return *link ? 0 : -errno;
-}
-
 int kernel_set_waits(struct kernel *kernel, bool on, struct error *error) {
     struct bpf_link **link = &kernel->bpf->links.on_wakeup;
-    int r = on ? ensure_attached(kernel->bpf->progs.on_wakeup, link) : 0;
 
-    if (r < 0)
-        return preflight_explain("attach to the scheduler's tracepoints", r, error);
-    if (!on)
+    if (on && !*link) {
+        *link = bpf_program__attach(kernel->bpf->progs.on_wakeup);
+        if (!*link)
+            return preflight_explain("attach to the scheduler's tracepoints", -errno, error);
+    } else if (!on) {
         bpf_link__destroy(TAKE_PTR(*link));
+    }
     kernel_settings(kernel)->walk_waits = on;
     return 0;
 }
 
-/* The end first: a limit that is seen to be armed is trusted to be seen to be cleared. */
 int kernel_trace_posix_timers(struct kernel *kernel) {
-    struct flashlamp_bpf *bpf = kernel->bpf;
-    int r = ensure_attached(bpf->progs.on_timer_cancel, &bpf->links.on_timer_cancel);
+    for (size_t i = 0; i < ARRAY_SIZE(timer_tracepoints); i++) {
+        struct bpf_link **link = &kernel->timer_links[i];
 
-    return r < 0 ? r : ensure_attached(bpf->progs.on_timer_start, &bpf->links.on_timer_start);
+        if (!*link)
+            *link =
+                bpf_program__attach_raw_tracepoint(kernel->bpf->progs.on_posix_timer, timer_tracepoints[i]);
+        if (!*link)
+            return -errno;
+    }
+    return 0;
 }
 
 void kernel_set_batching(struct kernel *kernel, bool is_large) {
@@ -168,6 +177,7 @@ void kernel_set_batching(struct kernel *kernel, bool is_large) {
 void kernel_stop(struct kernel *kernel) {
     kernel_settings(kernel)->is_on = false;
     flashlamp_bpf__detach(kernel->bpf);
+    detach_timers(kernel);
 }
 
 int kernel_tick_program_fd(const struct kernel *kernel) {

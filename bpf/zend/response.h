@@ -9,6 +9,7 @@
 #include "fastcgi.h"
 
 #define MAX_RESPONSE_HEADERS 256
+#define SAPI_STATE_BYTES (SAPI_GLOBALS_HEADERS + SAPI_HEADERS_ARE_SENT + 1)
 #define STATUS_TEXT_BYTES 24
 
 /* main/fastcgi.c: out_buf in fcgi_request, and the header of a record in it */
@@ -104,9 +105,18 @@ INLINE __u64 fastcgi_headers_address(__u64 request) {
     return record + FASTCGI_RECORD_BYTES;
 }
 
+INLINE bool ends_headers(__u64 address) {
+    return read_u32(address - 2) == END_OF_HEADERS;
+}
+
 /* The status that FastCGI's buffer shows to have been sent; 0 if it is no longer there. */
 INLINE __u32 response_read_fastcgi(struct head *head, __u64 request) {
     struct response *response = &head->response;
+
+    /* PHP puts a status of its own first. If the headers end where the list alone would, it had none. */
+    if (response->is_whole && ends_headers(request + FASTCGI_OUTPUT + FASTCGI_RECORD_BYTES + response->bytes))
+        return response->status ? response->status : 200;
+
     __u64 text = fastcgi_headers_address(request);
 
     /* PHP has freed its list by the time that it waits for the last flush. */
@@ -118,8 +128,7 @@ INLINE __u32 response_read_fastcgi(struct head *head, __u64 request) {
         return response->status;
     }
 
-    /* PHP puts a status of its own first. If the headers end where the list alone would, it had none. */
-    if (read_u32(text + response->bytes - 2) == END_OF_HEADERS)
+    if (ends_headers(text + response->bytes))
         return response->status ? response->status : 200;
 
     __u64 start = read_u64(text);
@@ -127,9 +136,11 @@ INLINE __u32 response_read_fastcgi(struct head *head, __u64 request) {
     return is_status_header(start) || is_status_line(start) ? response_parse_status(head, text) : 0;
 }
 
+/* For these two, head->block holds the start of sapi_globals. */
+
 /* The status that the server shows to have been sent; 0 if it keeps no trace. */
 INLINE __u32 response_proof(struct head *head, const struct interpreter *php) {
-    __u64 context = read_u64(php->globals.sapi + SAPI_GLOBALS_SERVER_CONTEXT);
+    __u64 context = U64_AT(head->block, SAPI_GLOBALS_SERVER_CONTEXT);
 
     if (php->server == SERVER_APACHE)
         return valid_status(read_u32(read_u64(context + APACHE_CONTEXT_REQUEST) + APACHE_REQUEST_STATUS));
@@ -138,10 +149,10 @@ INLINE __u32 response_proof(struct head *head, const struct interpreter *php) {
     return 0;
 }
 
-/* What the server would make of PHP's state. head->block holds that. */
+/* What the server would make of PHP's state. */
 INLINE __u32 response_intended_status(struct head *head, __u8 server) {
-    __u32 code = valid_status(U32_AT(head->block, SAPI_HEADERS_CODE));
-    __u64 line = U64_AT(head->block, SAPI_HEADERS_STATUS_LINE);
+    __u32 code = valid_status(U32_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_CODE));
+    __u64 line = U64_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_STATUS_LINE);
     bool is_cgi = server == SERVER_FPM || server == SERVER_CGI;
 
     if (line && (server == SERVER_BUILTIN || server == SERVER_FRANKENPHP || (is_cgi && code != 200)))
@@ -159,16 +170,16 @@ SUBPROGRAM int response_read(struct head *head, struct interpreter *php, __u32 p
 
     head->response = (struct response){0};
     if (request->status_basis == STATUS_PROVED || (request->status_basis == STATUS_SENT && !is_settled) ||
-        target_read(head->block, SAPI_HEADERS_ARE_SENT + 1, php->globals.sapi + SAPI_GLOBALS_HEADERS) < 0)
+        target_read(head->block, SAPI_STATE_BYTES, php->globals.sapi) < 0)
         return 0;
 
-    bool is_sent = U8_AT(head->block, SAPI_HEADERS_ARE_SENT) || phase == PHASE_IDLE;
+    bool is_sent = U8_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_ARE_SENT) || phase == PHASE_IDLE;
     bool is_decided = is_sent || phase == PHASE_ENDING;
-    bool has_list = phase != PHASE_IDLE && U64_AT(head->block, SAPI_HEADERS_COUNT) > 0;
+    bool has_list = phase != PHASE_IDLE && U64_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_COUNT) > 0;
 
     head_forget_excerpts(head);
     if (is_decided && has_list) {
-        head->cursor = U64_AT(head->block, SAPI_HEADERS_FIRST);
+        head->cursor = U64_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_FIRST);
         repeat(MAX_RESPONSE_HEADERS, response_list_step, head);
     }
 
