@@ -167,3 +167,10 @@ def test_a_program_that_holds_the_globals_of_its_libphp_is_told_how_not_to(lab):
     lab.run(["cc", "-fno-pie", "-no-pie", source, "-o", lab.dir / "host", "-lphp8.2"])
     [found] = check(lab, lab.dir / "host")["php"]
     assert "moved libphp's globals" in found["reason"] and "-fPIC" in found["fix"]
+
+
+@pytest.mark.parametrize("linking", ["-static", "-static-pie"])
+def test_a_static_build_needs_its_symbol_table(lab, linking):
+    kept, stripped = (imitate_php(lab, name, linking=[linking, *flags])
+                      for name, flags in (("kept", []), ("stripped", ["-s"])))
+    assert [found["supported"] for found in check(lab, kept, stripped)["php"]] == [True, False]

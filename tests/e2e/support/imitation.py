@@ -28,10 +28,9 @@ UNSUPPORTED = {
 }
 
 
-def imitate_php(lab, name, flags=(), **differences):
+def imitate_php(lab, name, flags=(), linking=("-fPIE", "-pie", "-rdynamic", "-s"), **differences):
     text = SOURCE.format(**{"globals": GLOBALS, "build_id": "API20220829,NTS", "version": "8.2.99",
                             **differences})
     program = lab.dir / name
-    lab.run(["cc", "-nostdlib", "-fPIE", "-pie", "-rdynamic", "-s", *flags, "-o", program,
-             lab.write(f"{name}.c", text)])
+    lab.run(["cc", "-nostdlib", *linking, *flags, "-o", program, lab.write(f"{name}.c", text)])
     return program
