@@ -163,7 +163,7 @@ def test_it_works_with_little(lab, wrapper):
 
 
 def test_a_program_that_holds_the_globals_of_its_libphp_is_told_how_not_to(lab):
-    source = lab.write("host.c", "extern char executor_globals[]; int main(void) { return *executor_globals; }")
+    source = lab.write("host.c", "extern char executor_globals[]; int main() { return *executor_globals; }")
     lab.run(["cc", "-fno-pie", "-no-pie", source, "-o", lab.dir / "host", "-lphp8.2"])
     [found] = check(lab, lab.dir / "host")["php"]
     assert "moved libphp's globals" in found["reason"] and "-fPIC" in found["fix"]
