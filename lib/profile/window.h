@@ -57,8 +57,8 @@ struct request_record {
     uint32_t pid;
     uint64_t start_unix_ns;
     uint64_t duration_ns;
-    uint64_t cpu_ns; /* from the scheduler, not from ticks */
-    uint64_t helper_cpu_ns; /* of threads that an extension started for it: from ticks, and no part of cpu_ns */
+    uint64_t cpu_ns;        /* from the scheduler, not from ticks */
+    uint64_t helper_cpu_ns; /* of threads that an extension started: from ticks; no part of cpu_ns */
     uint64_t blocked_ns;
     uint64_t runnable_ns;
     uint64_t n_waits;

@@ -56,7 +56,7 @@ static void helpers_stacks_are_drawn_by_their_cpu_time(void **state) {
     assert_int_equal(timeline.n_spans, N_STEPS / 2 + 1);
     for (const struct span *span = timeline.spans; span < timeline.spans + timeline.n_spans; span++)
         n_ticks[(span->stack - timeline.spans[N_STEPS / 2].stack) % 2] += span->weight.n_ticks;
-    assert_in_range(n_ticks[0], N_STEPS / 2 * 0.8, N_STEPS / 2 * 1.2);
+    assert_in_range(n_ticks[0], N_STEPS * 4 / 10, N_STEPS * 6 / 10);
 }
 
 int main(void) {
