@@ -71,7 +71,9 @@ static __always_inline void process_begin(struct task_struct *parent, struct tas
         if (!original->opcache.size_bytes)
             find_opcache(parent, original, leaf);
         copy->made_in_function = engine_function_of(leaf);
-        copy->is_request_copy = original->request.seen_ns || leaf;
+
+        /* A library may have moved since it was found, and then `leaf` is anything at all. */
+        copy->is_request_copy = original->request.seen_ns || (leaf && !original->image.is_library);
     }
     copy->server = original->server;
     copy->pid = visible_pid(address_of(child));

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 """A program that loads PHP as a library is found, whatever it was doing when the agent last looked."""
 import os
+import signal
 import subprocess
 
 import pytest
 
 from support.agent import ListeningAgent
 from support.flashlamp import Agent, Collector
-from support.process import cpu_seconds, wait_for
+from support.process import connect, cpu_seconds, wait_for
 from support.scripts import script
 from support.servers import Apache
 
@@ -72,14 +73,16 @@ def n_found(agent):
 
 
 def test_every_apache_is_found_although_it_unloads_php_as_it_starts(lab):
-    agent = ListeningAgent(lab, "-r", 999, collector=Collector(lab), flush_interval_s=0.1)
-    lab.write("a.php", "")
-    for _ in range(int(os.environ.get("FLASHLAMP_APACHE_STARTS", 15))):
+    """It is then often at another address than the one where the agent first saw it."""
+    collector = Collector(lab)
+    Agent(lab, "-r", 999, collector=collector, flush_interval_s=0.1)
+    path = script(lab, "a.php", f"hold('{lab.dir}/never');")
+    for number in range(int(os.environ.get("FLASHLAMP_APACHE_STARTS", 20))):
         apache = Apache(lab, lab.dir, workers=1)
-        apache.request("/a.php")
-        wait_for(lambda: n_found(agent), "this Apache")
-        apache.process.stop()
-        wait_for(lambda: not n_found(agent), "its end")
+        with connect(apache.port) as client:
+            client.sendall(f"GET /{path.name} HTTP/1.0\r\nX-Request-Id: r{number}\r\n\r\n".encode())
+            collector.wait_for_profile(request_id=f"r{number}", clock="wall")
+        apache.process.stop(signal.SIGKILL)
 
 
 def test_a_wrong_no_does_not_last(lab):
