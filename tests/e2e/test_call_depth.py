@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
-"""Linux 6.1 refuses a chain of more than eight BPF functions. Newer kernels count more leniently, so loading the
-programs on one of them does not show this."""
+"""Linux 6.1 refuses a chain of more than eight BPF functions. Newer kernels count more leniently, so loading
+the programs on one of them does not show this."""
 import re
 import subprocess
 
 from support import BUILD
 
 MAX_FRAMES = 8
-INSTRUCTION = re.compile(r"^ +(\d+):\t([0-9a-f ]+)\t.*?(-?\d+)?(?: ll)?\n(?:\t\t\w+: +R_BPF_\w+\t(\S+)\n)?", re.M)
+INSTRUCTION = re.compile(r"^ +(\d+):\t([0-9a-f ]+)\t.*?(-?\d+)?(?: ll)?\n"  # index, bytes, last operand
+                         r"(?:\t\t\w+: +R_BPF_\w+\t(\S+)\n)?", re.MULTILINE)  # the symbol of its relocation
 
 
 def call_graph(path):
