@@ -106,7 +106,7 @@ def test_a_script_that_ignores_server_is_a_request_all_the_same(lab):
         server.request(f"/{path.name}")
     profile = record.profile()
     assert len({sample.labels["request_id"] for sample in profile.select("work_a")}) == 3
-    assert work_of(profile, endpoint="/a.php", entry="a.php", method="GET") == {"a"}
+    assert work_of(profile, endpoint="/a.php", method="GET") == {"a"}
 
 
 def test_a_debug_request_is_sampled_fast_and_its_neighbour_is_not(lab, mode):
@@ -161,7 +161,7 @@ def test_gos_threads_and_idle_workers_count_for_nothing(lab, mode):
         assert application.server.request("/static.txt").status == 200
 
     assert record.profile().samples == []
-    assert "lost" not in record.process.stderr
+    assert ", 0 lost" in record.process.stderr
 
 
 @pytest.mark.parametrize("restarts", [False, True], ids=["first_start", "restart"])
