@@ -22,7 +22,7 @@ def busy(lab, program):
 
 def test_one_that_exports_its_symbols_is_profiled(lab):
     script = write_workload(lab)
-    server = FrankenPhp(lab, lab.dir, program=static("frankenphp"), auto_globals_jit=0)
+    server = FrankenPhp(lab, lab.dir, program=static("frankenphp"), ini={"auto_globals_jit": 0})
     [found] = check_json(lab, "-p", server.pid)["php"]
     assert {"sapi": "frankenphp", "thread_safe": True, "supported": True}.items() <= found.items()
 
