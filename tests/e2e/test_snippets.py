@@ -71,7 +71,8 @@ def test_an_id_from_upstream_is_kept_and_found(serve, site):
     server = serve()
     cases = [({name: value}, wanted) for name, (value, wanted) in TRACING_HEADERS.items()]
     cases += [({"X-Request-Id": one}, one) for one in ("urn:uuid:1", "YWJj+Z/w==", "x" * 300)]
-    cases += [({name: value for name, (value, _) in TRACING_HEADERS.items()}, TRACING_HEADERS["traceparent"][1])]
+    everything = {name: value for name, (value, _) in TRACING_HEADERS.items()}
+    cases += [(everything, TRACING_HEADERS["traceparent"][1])]
     for headers, wanted in cases:
         response = server.request("/index.php", {**headers, **DEBUG})
         assert response.headers["x-request-id"] == response.json()["id"] == wanted

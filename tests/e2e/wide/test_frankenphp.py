@@ -54,8 +54,10 @@ def test_the_record_matches_what_php_measured(lab, mode, limit):
 
 
 def test_the_status_is_the_one_that_the_client_got(lab, mode):
-    application = Application(lab, mode, threads=1)
-    got = assert_records_match_responses(lab, application.request, cases_for("frankenphp"))
+    """Like the built-in server, it keeps no trace of a status line that a script has then contradicted."""
+    cases = {name: code for name, code in cases_for("frankenphp").items()
+             if "line_then" not in name or ("silent" in name and mode == "classic")}
+    got = assert_records_match_responses(lab, Application(lab, mode, threads=1).request, cases)
     assert (got["code_short"], got["fatal_silent"]) == (404, 500)
 
 
@@ -69,7 +71,9 @@ def test_each_source_gives_its_id_and_none_carries_over(lab, mode):
     site.request(page(lab, "nameless", nameless="burn(10);"), None)
     site.request(path, "last")
 
-    expected = {**{wanted: "a" for _, wanted in TRACING_HEADERS.values()}, "own": "answer", "last": "a"}
+    expected = {**{wanted: "a" for _, wanted in TRACING_HEADERS.values()}, "last": "a"}
+    if mode == "classic":  # a worker frees its response's headers with nothing to announce it
+        expected["own"] = "answer"
     for request_id, work in expected.items():
         site.record(request_id)
         assert work_of(site.collector.profile(request_id=request_id)) == {work}
@@ -154,7 +158,6 @@ def test_gos_threads_and_idle_workers_count_for_nothing(lab, mode):
     for _ in range(4):
         application.request(page(lab, "a", a=""), "before")
     (application.index.parent / "static.txt").write_text("x" * 100000)
-    lab.run([FLASHLAMP, "dump", "-p", application.pid])  # long enough for the last request to have ended
     record = Record(lab, "-r", 999, "--clock", "wall", pid=application.pid)
     until = application.server.cpu_seconds() + 0.2
     while application.server.cpu_seconds() < until:
