@@ -16,8 +16,9 @@
 #define SNIFF_BYTES 64
 #define SIGNATURE_BYTES (4 * KIB)
 
-/* No sample is shorter, unless the rate was raised past a debug request's. */
-#define SHORTEST_USUAL_SAMPLE_NS (1 * NS_PER_MS)
+/* A tick at the highest rate, and at a debug request's. */
+#define SHORTEST_TICK_US 100
+#define SHORTEST_USUAL_TICK_US 1000
 
 #define NO_STACKS "which has callers and callees but no whole stacks"
 
@@ -66,7 +67,21 @@ bool is_folded_path(const char *path) {
     return is_named(path, "*.folded") || is_named(path, "*.folded.gz");
 }
 
+/* Whether every weight is a whole number of ticks, if `n_ticks` of them make `least_us`. Weights were rounded
+ * to a microsecond, and the error of the least grows with each multiple of it. */
+static bool are_whole_ticks(const struct sample *samples, size_t n_samples, uint64_t least_us,
+                            uint64_t n_ticks) {
+    for (size_t i = 0; i < n_samples; i++) {
+        uint64_t weight_us = samples[i].weight.wall_ns / NS_PER_US, rest = weight_us * n_ticks % least_us;
+
+        if (MIN(rest, least_us - rest) > n_ticks * (weight_us / least_us + 1))
+            return false;
+    }
+    return true;
+}
+
 bool profile_may_be_counts(const char *path, const struct profile *profile) {
+    uint64_t least_us = UINT64_MAX;
     size_t n_samples;
     const struct sample *samples = profile_samples(profile, &n_samples);
 
@@ -75,9 +90,16 @@ bool profile_may_be_counts(const char *path, const struct profile *profile) {
         profile_total(profile)->cpu_ns < profile_total(profile)->wall_ns)
         return false;
     for (size_t i = 0; i < n_samples; i++)
-        if (samples[i].weight.wall_ns < SHORTEST_USUAL_SAMPLE_NS)
-            return true;
-    return false;
+        least_us = MIN(least_us, samples[i].weight.wall_ns / NS_PER_US);
+    if (least_us >= SHORTEST_USUAL_TICK_US)
+        return false;
+
+    /* Ours have small numbers too at a high rate, but all are multiples of a tick. One alone shows nothing.
+     */
+    for (uint64_t n_ticks = 1; n_samples > 1 && n_ticks <= least_us / SHORTEST_TICK_US; n_ticks++)
+        if (are_whole_ticks(samples, n_samples, least_us, n_ticks))
+            return false;
+    return true;
 }
 
 /* Protobuf soon has a small number, which text never has. */
