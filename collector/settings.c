@@ -106,11 +106,10 @@ struct command_line {
 
 static const struct flag flags[] = {
     {0, "config", "FILE", "Read settings from FILE (default: " DEFAULT_CONFIG_PATH ")", flag_string,
-     OPTION(config_path), FLAG_ONCE},
+     OPTION(config_path)},
     {0, "listen", "ADDRESS:PORT", "Listen there (default: 127.0.0.1:8740; port 0 picks a free one)",
-     listen_address_parse, OPTION(settings.listen), FLAG_ONCE},
-    {0, "db", "FILE", "Keep the data in FILE (default: flashlamp.db)", parse_path, OPTION(settings.db_path),
-     FLAG_ONCE},
+     listen_address_parse, OPTION(settings.listen)},
+    {0, "db", "FILE", "Keep the data in FILE (default: flashlamp.db)", parse_path, OPTION(settings.db_path)},
     {0, "check-config", NULL, "Check the settings and exit", flag_switch, OPTION(check_config)},
     {0, "version", NULL, "Print the version", flag_switch, OPTION(show_version)},
 };

@@ -90,8 +90,8 @@ int flags_parse(const struct usage *usage, int argc, char **argv, void *settings
     struct option options[MAX_FLAGS + 3] = {{"help", no_argument, NULL, 'h'},
                                             {"verbose", no_argument, NULL, VERBOSE_CODE}};
     char letters[2 * MAX_FLAGS + 4] = "+:h", *end = letters + 3;
-    static char *
-        *last_argv; /* a daemon reads its command line before its file, after it, and on each reload */
+    /* A daemon reads its command line before its file, after it, and on each reload. */
+    static char **last_argv;
     struct history history = {.is_rereading = TAKE_VALUE(last_argv, argv) == argv};
     int code;
 

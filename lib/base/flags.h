@@ -13,7 +13,7 @@
 /* What a second, different value of one flag does. None is dropped without a word. */
 enum flag_repeat {
     FLAG_OVERRIDES, /* with a warning: a script may set a default, and let its caller's flags follow */
-    FLAG_ONCE,      /* it is refused: the flag names a target, and whoever names two wants both */
+    FLAG_ONCE,      /* it is refused: what the first names would go unrecorded, for good */
     FLAG_ADDS,
 };
 

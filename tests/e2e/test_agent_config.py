@@ -104,6 +104,16 @@ def test_a_mistake_names_its_cause(lab, text, message):
     assert "hunter2" not in process.stderr
 
 
+def test_a_later_flag_overrides_a_scripts_default(lab):
+    values = {"--collector": "http://127.0.0.1:{}", "--listen": "127.0.0.1:{}", "--debug-header": "X-{}",
+              "--state-dir": f"{lab.dir}/{{}}", "--config": f"{lab.dir}/{{}}.conf"}
+    flags = [f"{flag}={value.format(n)}" for n in (2001, 2002) for flag, value in values.items()]
+    lab.write("2002.conf", "")
+    process = lab.run([FLASHLAMP, "agent", "--check-config", *flags])
+    assert process.stderr.count("is given more than once") == len(values)
+    assert "http://127.0.0.1:2002" in process.stdout and ":2001" not in process.stdout
+
+
 def test_a_file_that_is_named_must_exist(lab):
     process = lab.run([FLASHLAMP, "agent", "--check-config", "--config", lab.dir / "none"], check=False)
     assert process.returncode == 2 and "none: No such file or directory" in process.stderr

@@ -122,6 +122,21 @@ def test_excimers_counts_in_a_folded_file_are_not_passed_off_as_time(report, lab
         assert report("-o", "-", name).stderr == ""
 
 
+@pytest.mark.parametrize("rate_hz", [1001, 2999, 4999, 10000])
+@pytest.mark.parametrize("counts", [(1, 2, 7, 4321), (2, 3, 41)], ids=["least_1", "least_2"])
+def test_our_own_folded_file_stays_time_at_any_rate(report, lab, rate_hz, counts):
+    lines = [f"main;f{count} {round(count * 1e6 / rate_hz)}" for count in counts]
+    lab.write("fast.folded", "\n".join(lines))
+    assert report("-o", "-", "fast.folded").stderr == ""
+    assert set(lines) < set(report.folded("--period", "60", "day.log.gz", "fast.folded"))
+
+
+@pytest.mark.parametrize("counts", [(1, 2, 5000), (99, 198), (110, 173, 260)], ids=str)
+def test_counts_are_told_from_ticks(report, lab, counts):
+    lab.write("excimer.folded", "".join(f"main;f{count} {count}\n" for count in counts))
+    assert "give --period" in report("-o", "-", "excimer.folded").stderr
+
+
 def test_a_page_says_how_it_was_filtered(report, lab):
     report("--match", "host=x", "--function", "main", "--function", "b", "cpu.pb.gz")
     assert "--match host=x --function main --function b" in (lab.dir / "flashlamp-report.html").read_text()
@@ -140,9 +155,9 @@ def test_an_input_is_never_the_output(report, lab, arguments):
     assert path.read_text() == before
 
 
-def test_a_repeated_flag_is_never_dropped_in_silence(report):
-    result = report("-o", "a.txt", "-o", "b.txt", "cpu.pb.gz", check=False)
-    assert result.returncode == 2 and "got 'a.txt' and 'b.txt'" in result.stderr
+def test_a_repeated_flag_is_never_dropped_in_silence(report, lab):
+    assert "'b.txt' replaces 'a.txt'" in report("-o", "a.txt", "-o", "b.txt", "cpu.pb.gz").stderr
+    assert [path.name for path in lab.dir.glob("?.txt")] == ["b.txt"]
     assert "'2' replaces '1'" in report("-o", "-", "--rows", 1, "--rows", 2, "cpu.pb.gz").stderr
     assert report("-o", "-", "-o", "-", "--hide", "a", "--hide", "b", "cpu.pb.gz").stderr == ""
 
