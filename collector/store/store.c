@@ -34,6 +34,7 @@ struct store {
     } files[N_FILES];
     atomic_bool is_damaged;
     struct timespec probed_mtime;
+    int64_t probed_version; /* SQLite's count of what other programs have done to the file */
     off_t size_after_turn;
 
     pthread_mutex_t mutex;
@@ -122,9 +123,11 @@ static int read_identity(struct store *store, uint64_t *ret) {
 }
 
 /* The writer has most pages in its cache or its log, and would not notice by itself that the file has been
- * overwritten. Only our own turns make it shorter, and a backup is nearly always shorter. */
+ * overwritten. A backup is nearly always shorter, and only our own turns or another user of SQLite may
+ * shorten it. */
 static int check_content(struct store *store) {
     uint64_t identity = store->identity;
+    int64_t version = 0;
     struct stat status;
     int r;
 
@@ -134,15 +137,21 @@ static int check_content(struct store *store) {
         status.st_mtim.tv_nsec == store->probed_mtime.tv_nsec)
         return 0;
 
-    r = status.st_size < store->size_after_turn ? -EUCLEAN : db_probe(&store->writer);
+    r = db_get(&store->writer, &version, "PRAGMA data_version");
+    if (r >= 0 && status.st_size < store->size_after_turn && version == store->probed_version)
+        r = -EUCLEAN;
+    if (r >= 0)
+        r = db_probe(&store->writer);
     if (r >= 0)
         r = read_identity(store, &identity);
     if (r >= 0 && identity != store->identity)
         r = -EUCLEAN;
     store_note_result(store, r);
-    if (r >= 0)
-        store->probed_mtime = status.st_mtim;
-    return r;
+    if (r < 0)
+        return r;
+    store->probed_mtime = status.st_mtim;
+    store->probed_version = version;
+    return 0;
 }
 
 int store_open(const char *path, struct store **ret, struct error *error) {

@@ -19,7 +19,7 @@ import pytest
 from support import ROOT
 from support.envelope import PERIOD_NS, SLOW, Window, post, upload, wrap
 from support.flashlamp import COLLECTOR, Collector, CollectorApi
-from support.process import TIMEOUT_S, connect, wait_for
+from support.process import TIMEOUT_S, connect, free_port, wait_for
 
 T0 = int(time.time()) - 600
 MIB = 1 << 20
@@ -238,12 +238,25 @@ def test_an_overwritten_database_is_noticed_with_no_query(lab, damage):
     assert_refuses(collector, 500, "damaged")
 
 
+def run_sql(db, sql):
+    with contextlib.closing(sqlite3.connect(db)) as connection:
+        connection.executescript(sql)
+
+
+def test_a_database_that_another_program_compacts_is_not_called_damaged(lab):
+    collector = Collector(lab)
+    run_sql(collector.db, "CREATE TABLE ballast AS SELECT zeroblob(100000); PRAGMA wal_checkpoint(TRUNCATE)")
+    upload(collector, numbered(1))
+    size = collector.db.stat().st_size
+
+    run_sql(collector.db, "DROP TABLE ballast; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    assert collector.db.stat().st_size < size
+    upload(collector, numbered(2))
+    assert collector.get("/healthz").status == 200 and collector.profile().total() == 2 * PERIOD_NS
+
+
 @pytest.mark.parametrize("whose", ["its own", "another's"])
 def test_a_backup_copied_over_the_database_is_noticed(lab, whose):
-    def run_sql(db, sql):
-        with contextlib.closing(sqlite3.connect(db)) as connection:
-            connection.execute(sql)
-
     collector, backup = Collector(lab), lab.dir / "backup.db"
     if whose == "its own":
         run_sql(collector.db, f"VACUUM INTO '{backup}'")
@@ -341,6 +354,15 @@ def test_sighup_takes_new_secrets_and_keeps_the_old_if_they_are_bad(lab):
 def test_a_mistake_in_the_file_is_named(lab, text, complaint):
     check = lab.run([COLLECTOR, "--config", lab.write("collector.conf", text), "--check-config"], check=False)
     assert check.returncode == 2 and re.search(complaint, check.stderr), check.stderr
+
+
+def test_a_later_flag_overrides_a_scripts_default(lab):
+    port, config = free_port(), lab.write("collector.conf", "")
+    command = [COLLECTOR, "--config", config, "--listen", "127.0.0.1:0", "--db", "a.db"]
+    process = lab.start([*command, "--listen", f"127.0.0.1:{port}", "--db", "b.db"], cwd=lab.dir)
+    process.wait_for_log(f"listening on http://127.0.0.1:{port}/")
+    assert "'b.db' replaces 'a.db'" in process.stderr
+    assert [path.name for path in lab.dir.glob("*.db")] == ["b.db"]
 
 
 def test_the_shipped_file_shows_the_real_defaults(lab):
