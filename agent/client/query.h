@@ -20,7 +20,7 @@ struct execution {
     char request_id[REQUEST_ID_BYTES];
     char key[HEX_BYTES(EXECUTION_KEY_BYTES)];
     bool is_complete;
-    bool is_abandoned; /* it will never be complete */
+    bool is_abandoned; /* the rest of it is not to be expected */
     bool has_lost_samples;
     bool is_debug;
     bool has_timeline;

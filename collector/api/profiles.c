@@ -108,15 +108,17 @@ static int load_requests(struct call *call, struct profile *profile, struct answ
 
         start_ns = MIN(start_ns, request->start_unix_ns);
         end_ns = MAX(end_ns, add_saturating(request->start_unix_ns, request->duration_ns));
+        answer->n_requests += !(request->flags & REQUEST_FORKED);
         n_unfinished += !executions.items[i].is_complete;
     }
-    set_times(call, profile, start_ns, end_ns, executions.n_items);
+    if (answer->n_requests == 0) /* forks were chosen by themselves */
+        answer->n_requests = executions.n_items;
+    set_times(call, profile, start_ns, end_ns, answer->n_requests);
     call_add_number_header(call, "Flashlamp-Unfinished", n_unfinished);
     call_add_number_header(call, "Flashlamp-Missing", (int64_t)executions.n_missing_ids);
     call_add_number_header(call, "Flashlamp-Abandoned", (int64_t)count_abandoned(&executions));
     call_add_header(call, "Flashlamp-As-Of", call->as_of);
 
-    answer->n_requests = executions.n_items;
     if (n_unfinished > 0 || executions.n_missing_ids > 0)
         buffer_printf(&answer->caveats,
                       COMMENT_PARTIAL "not all of it has arrived (unfinished executions: %" PRId64

@@ -261,11 +261,11 @@ size_t count_abandoned(const struct executions *executions) {
     return n;
 }
 
-static json_t *execution_to_json(const struct execution *execution) {
+static json_t *execution_to_json(const struct execution *execution, bool is_given_up) {
     json_auto_t *json = request_to_json(&execution->record, execution->fragments->series);
     struct weight total = execution_total(execution);
 
-    if (json_object_set_new(json, "complete", json_boolean(execution->is_complete)) < 0 ||
+    if (json_object_set_new(json, "complete", json_boolean(execution->is_complete || is_given_up)) < 0 ||
         json_object_set_new(json, "abandoned", json_boolean(is_abandoned(execution))) < 0 ||
         json_object_set_new(json, "sampled_cpu_ns", json_integer((json_int_t)total.cpu_ns)) < 0 ||
         json_object_set_new(json, "sampled_wall_ns", json_integer((json_int_t)total.wall_ns)) < 0)
@@ -296,9 +296,15 @@ int handle_executions(struct call *call) {
 
     if (r < 0)
         return r;
-    for (size_t i = 0; i < MIN(executions.n_items, MAX_LISTED); i++)
-        if (json_array_append_new(list, execution_to_json(&executions.items[i])) < 0)
+    for (size_t i = 0; i < MIN(executions.n_items, MAX_LISTED); i++) {
+        const struct execution *execution = &executions.items[i];
+
+        r = is_abandoned(execution) ? execution_is_overtaken(&call->reader, execution) : 0;
+        if (r < 0)
+            return r;
+        if (json_array_append_new(list, execution_to_json(execution, r > 0)) < 0)
             return -ENOMEM;
+    }
     sums = sums_to_json(&executions);
     return call_reply_json(call, json_pack("{sb sb sI ss sO sO}", "truncated",
                                            executions.truncated || executions.n_items > MAX_LISTED, "partial",

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/hex.h"
 #include "base/text.h"
+#include "collector/store/aggregates.h"
 #include "collector/store/batches.h"
 #include "collector/store/dictionary.h"
 
@@ -197,11 +198,14 @@ static int compare_fragments(const void *a, const void *b) {
     return order != 0 ? order : COMPARE(x->row, y->row);
 }
 
+/* A fork starts after its request, but whoever takes the first execution of an ID wants the request. */
 static int compare_executions(const void *a, const void *b) {
     const struct request_record *x = &((const struct execution *)a)->record.request;
     const struct request_record *y = &((const struct execution *)b)->record.request;
-    int order = COMPARE(y->start_unix_ns, x->start_unix_ns);
+    int order = COMPARE(x->flags & REQUEST_FORKED, y->flags & REQUEST_FORKED);
 
+    if (order == 0)
+        order = COMPARE(y->start_unix_ns, x->start_unix_ns);
     return order != 0 ? order : memcmp(x->execution, y->execution, EXECUTION_KEY_BYTES);
 }
 
@@ -291,9 +295,29 @@ int executions_find(struct reader *reader, const struct execution_query *query, 
     return r < 0 && !ret->truncated ? r : assemble(ret);
 }
 
+static int64_t deadline_of(const struct execution *execution) {
+    return (int64_t)(record_end_ns(&execution->record) / NS_PER_SEC) + MAX_SILENCE_SECONDS;
+}
+
 bool execution_is_abandoned(const struct execution *execution, int64_t now) {
-    return !execution->is_complete &&
-           now - (int64_t)(record_end_ns(&execution->record) / NS_PER_SEC) > MAX_SILENCE_SECONDS;
+    return !execution->is_complete && now > deadline_of(execution);
+}
+
+static int note_data(const struct series *series, const struct tally *tally, void *has_data) {
+    *(bool *)has_data = true;
+    return 0;
+}
+
+int execution_is_overtaken(struct reader *reader, const struct execution *execution) {
+    const struct label_match host = {LABEL_HOST, series_value(execution->fragments->series, LABEL_HOST)};
+    struct selection later = {{deadline_of(execution), state_extent(&reader->state).until}, &host, 1};
+    bool has_data = false;
+    int r;
+
+    if (later.range.from >= later.range.until)
+        return 0;
+    r = aggregates_by_series(reader, &later, LABEL_HOST, note_data, &has_data);
+    return r < 0 && r != -E2BIG ? r : has_data;
 }
 
 /* Steps through the samples or the spans in a fragment's body. */

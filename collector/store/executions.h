@@ -23,9 +23,13 @@ struct execution {
 /* True if it is incomplete, and has been silent for so long that the rest is not to be expected. */
 bool execution_is_abandoned(const struct execution *execution, int64_t now);
 
+/* 1 if its host has delivered data from after such a silence, else 0. Agents deliver the oldest first, so the
+ * rest is then not merely waiting in a spool. */
+int execution_is_overtaken(struct reader *reader, const struct execution *execution);
+
 /* Zero it, and keep it no longer than its reader. */
 struct executions {
-    struct execution *items; /* the newest first */
+    struct execution *items; /* the newest first, and forks last */
     size_t n_items;
     size_t n_missing_ids;
     bool truncated; /* there were too many to find them all */

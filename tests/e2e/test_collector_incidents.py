@@ -255,6 +255,18 @@ def test_nobody_waits_for_an_agent_that_died(shared):
         assert int(headers["Flashlamp-Abandoned"]) == abandoned
 
 
+def test_an_execution_is_complete_once_its_host_has_gone_on_without_it(shared):
+    def state_after(window):
+        upload(shared, window)
+        [execution] = executions(shared, "left")["executions"]
+        return execution["complete"], execution["abandoned"], execution["final"]
+
+    assert state_after(part("left", 1, 0, final=False)) == (False, True, False)
+    assert state_after(Window(T0 + 600, host="another").sample("work")) == (False, True, False)
+    assert state_after(Window(T0 + 100, host="left").sample("work")) == (False, True, False)
+    assert state_after(Window(T0 + 600, host="left").sample("work")) == (True, True, False)
+
+
 def test_a_request_that_got_its_id_late_is_whole(shared):
     key = b"renamed".ljust(16)
     upload(shared, Window(T0, endpoint="early").request(key.hex(), {"before": 1}, final=False, execution=key),
@@ -266,9 +278,11 @@ def test_a_request_that_got_its_id_late_is_whole(shared):
 
 def test_a_fork_is_an_execution_and_no_request(shared):
     upload(shared, Window(T0, host="forks").request("forks", {"parent": 1})
-           .request("forks", {"child": 1}, flags=FORKED))
+           .request("forks", {"child": 1}, flags=FORKED, start=T0 + 1))
     assert n_requests(shared, host="forks") == 1 and ids(shared, host="forks") == ["forks"]
     assert ticks(shared, request_id="forks") == {"parent": 1, "child": 1}
+    assert shared.get("/api/v1/profile", request_id="forks").headers["Flashlamp-Requests"] == "1"
+    assert [one["flags"] for one in executions(shared, "forks")["executions"]] == [[], ["forked"]]
 
 
 @pytest.mark.parametrize("sent", [b"a" * 300, b"b" * 255 + "é".encode() * 9, b"c\xff" * 150], ids=range(3))
