@@ -53,8 +53,8 @@ def oddities(module_lab):
     measured("waiter", {QUERY: 200}, 1, 2000)
     measured("resumed", {VIEW: 100}, 1000, duration_ms=4000, flags=RESUMED)
     measured("stopped", {VIEW: 100}, 1000, flags=CUT_SHORT)
-    measured("family", {VIEW: 1}, 10)
-    measured("family", {"child": 1}, 10, flags=FORKED)
+    measured("family", {VIEW: 1, QUERY: 3}, 10, 30, path="/family", timeline=True)
+    measured("family", {"child": 3}, 30, flags=FORKED, start=T0 + 0.01)
     window.request("orphan", {VIEW: 1}, final=False)
     upload(collector, window)
     return collector
@@ -271,7 +271,7 @@ def test_a_link_to_executions_that_are_gone(browser, oddities):
     ("waiter", []),
     ("resumed", ["or restarted, while it was already running", "3.00 s of the 4.00 s was not observed"]),
     ("stopped", ["The agent stopped while it ran"]),
-    ("family", ["For 1 of them: It is a process that a request forked"]),
+    ("family", ["The graph includes 1 forked process"]),
     ("orphan", ["A part of it has not arrived"]),
 ])
 def test_it_says_how_far_the_graph_can_be_trusted(browser, oddities, view, remarks):
@@ -279,6 +279,15 @@ def test_it_says_how_far_the_graph_can_be_trusted(browser, oddities, view, remar
     browser.wait_for_text("(100.0%)")
     shown = banners(browser)
     assert len(shown) == len(remarks) and all(remark in text for remark, text in zip(remarks, shown)), shown
+
+
+def test_a_request_that_forked_keeps_its_own_figures(browser, oddities):
+    browser.open(f"{oddities.url}/request/family")
+    browser.find("h1", "/family")
+    browser.frames("view", "child")
+    shown = figures(browser)
+    assert (shown["Duration"], shown["CPU"], shown["CPU in forks"]) == ("40.0 ms", "10.0 ms", "30.0 ms")
+    assert "Per request" not in browser.text and "Timeline" in browser.text
 
 
 def test_a_saved_file_keeps_the_warnings(browser, oddities, lab):

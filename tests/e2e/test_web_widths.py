@@ -41,3 +41,20 @@ def test_everything_is_on_the_screen(browser, guarded, width, view):
         browser.open(link)
         browser.frames("view")
         assert browser.layout_faults() == []
+
+
+def test_a_low_graph_starts_right_under_its_toolbar_on_a_phone(browser, guarded):
+    with browser.width(WIDTHS[0]):
+        browser.open(guarded)
+        sign_in(browser)
+        top = min(frame["top"] for frame in browser.frames("view").values())
+        toolbar = browser.find(".viewer .toolbar").rect
+        assert top - (toolbar["y"] + toolbar["height"]) < 40
+
+
+def test_the_sorted_heading_of_the_list_is_whole_on_a_phone(browser, guarded):
+    with browser.width(WIDTHS[0]):
+        browser.open(f"{guarded}/?page=requests&sort=duration")
+        sign_in(browser)
+        heading = browser.find("th[aria-sort]")
+        assert heading.get_property("scrollWidth") <= heading.get_property("clientWidth")

@@ -39,10 +39,35 @@ export function peersOf(executions: Execution[]): Changes {
 export const onlyOf = ({ total, executions }: ExecutionList): Execution | undefined =>
     total === 1 ? executions[0] : undefined;
 
+export function partOf(list: ExecutionList, executions: Execution[]): ExecutionList {
+    const sum = (field: keyof ExecutionList["sums"]) =>
+        executions.reduce((total, execution) => total + execution[field], 0);
+    const sums = {
+        duration_ns: sum("duration_ns"),
+        cpu_ns: sum("cpu_ns"),
+        helper_cpu_ns: sum("helper_cpu_ns"),
+        blocked_ns: sum("blocked_ns"),
+        runnable_ns: sum("runnable_ns"),
+        waits: sum("waits"),
+        peak_memory_bytes: Math.max(0, ...executions.map((execution) => execution.peak_memory_bytes)),
+    };
+    return { ...list, truncated: false, partial: false, total: executions.length, sums, executions };
+}
+
+const isFork = ({ flags }: Execution): boolean => flags.includes("forked");
+const countOfForks = (count: number) =>
+    `${formatCount(count)} forked ${count === 1 ? "process" : "processes"}`;
+
+/** What the figures are of. A fork runs alongside its request, so neither a sum nor a mean of both is a duration. */
+export function withoutForks(chosen: ExecutionList): ExecutionList {
+    const requests = chosen.executions.filter((execution) => !isFork(execution));
+    return chosen.truncated || requests.length === 0 ? chosen : partOf(chosen, requests);
+}
+
 /** A forked process shares its request's ID, and is no second request. */
 export function countOf({ total, partial, truncated, executions }: ExecutionList): string {
-    const nForks = executions.filter(({ flags }) => flags.includes("forked")).length;
-    const forks = `${formatCount(nForks)} forked ${nForks === 1 ? "process" : "processes"}`;
+    const nForks = executions.filter(isFork).length;
+    const forks = countOfForks(nForks);
 
     if (nForks > 0 && !truncated)
         return nForks === total ? forks : `${plural(total - nForks, "request")} and ${forks}`;
@@ -50,20 +75,26 @@ export function countOf({ total, partial, truncated, executions }: ExecutionList
 }
 
 export function headingOf(chosen: ExecutionList): string {
-    const only = onlyOf(chosen);
+    const only = onlyOf(withoutForks(chosen));
     return only ? titleOf(only) : `${countOf(chosen).replace(/^a/, "A")} combined`;
 }
 
 /** What a reader must know to take the figures and the graph rightly. */
 export function remarksOn(chosen: ExecutionList): string[] {
-    const { executions, truncated, sums } = chosen;
+    const own = withoutForks(chosen);
+    const { executions, truncated, sums } = own;
     const among = truncated ? `the newest ${formatCount(executions.length)}` : "them";
     const unknown = unknownNs(sums);
 
     return [
         ...caveatsOf(executions).map(({ meaning, count }) =>
-            onlyOf(chosen) ? meaning : `For ${formatCount(count)} of ${among}: ${meaning}`,
+            onlyOf(own) ? meaning : `For ${formatCount(count)} of ${among}: ${meaning}`,
         ),
+        ...(chosen.total > own.total
+            ? [
+                  `The graph includes ${countOfForks(chosen.total - own.total)}, so it can exceed the duration. Forks are in no figure but their own.`,
+              ]
+            : []),
         ...(chosen.partial
             ? ["There are too many to add up, so the figures are of those that were found."]
             : []),
@@ -74,7 +105,7 @@ export function remarksOn(chosen: ExecutionList): string[] {
             : []),
         ...(sums.helper_cpu_ns > 0
             ? [
-                  `An extension started other threads, which used about ${formatNs(sums.helper_cpu_ns)} of CPU${onlyOf(chosen) ? "" : " in all"}, judging by samples. They ran alongside PHP, so the CPU graph includes them and can exceed the duration. The Wall graph leaves them out.`,
+                  `An extension started other threads, which used about ${formatNs(sums.helper_cpu_ns)} of CPU${onlyOf(own) ? "" : " in all"}, judging by samples. They ran alongside PHP, so the CPU graph includes them and can exceed the duration. The Wall graph leaves them out.`,
               ]
             : []),
     ];
@@ -90,8 +121,9 @@ function Figure({ name, children }: { name: ComponentChildren; children: Compone
 }
 
 function Figures({ chosen }: { chosen: ExecutionList }) {
-    const { executions, total, sums } = chosen;
-    const only = onlyOf(chosen);
+    const own = withoutForks(chosen);
+    const { executions, total, sums } = own;
+    const only = onlyOf(own);
     const meanOf = (title: string) =>
         only ? title : `Mean ${title.replace(/^.(?=[a-z])/, (letter) => letter.toLowerCase())}`;
     const parts = [
@@ -119,6 +151,11 @@ function Figures({ chosen }: { chosen: ExecutionList }) {
                     about {formatNs(sums.helper_cpu_ns / total)}
                 </Figure>
             )}
+            {chosen.total > total && (
+                <Figure name={meanOf("CPU in forks")}>
+                    {formatNs((chosen.sums.cpu_ns - sums.cpu_ns) / total)}
+                </Figure>
+            )}
             <Figure name={meanOf("Waits")}>{formatCount(sums.waits / total)}</Figure>
             <Figure name={only ? "Peak memory" : "Highest peak memory"}>
                 {memoryOf(sums.peak_memory_bytes)}
@@ -138,7 +175,8 @@ function Figures({ chosen }: { chosen: ExecutionList }) {
 export function Heading({ selection, chosen }: { selection: Selection; chosen: ExecutionList }) {
     const view = useView();
     const clock = clockOf(view, "wall");
-    const only = onlyOf(chosen);
+    const own = withoutForks(chosen);
+    const only = onlyOf(own);
     const start = Math.floor(Math.min(...chosen.executions.map(({ start_unix_ms }) => start_unix_ms)) / 1000);
     const usual = prefixed(BASELINE, {
         from: start - HOUR,
@@ -166,7 +204,7 @@ export function Heading({ selection, chosen }: { selection: Selection; chosen: E
                 )}
             </div>
             <Figures chosen={chosen} />
-            <Split times={chosen.sums} fullNs={chosen.sums.duration_ns} />
+            <Split times={own.sums} fullNs={own.sums.duration_ns} />
             {only && (
                 <div class="row">
                     {Object.entries({ ...only.labels, request_id: only.request_id, pid: only.pid }).map(

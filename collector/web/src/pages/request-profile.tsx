@@ -14,7 +14,7 @@ import { Link, useView } from "../ui/view";
 import { Viewer } from "../viewer/viewer";
 import { pageParams } from "./address";
 import { DownloadMenu } from "./download";
-import { headingOf, onlyOf, peersOf, remarksOn } from "./request-heading";
+import { headingOf, onlyOf, peersOf, remarksOn, withoutForks } from "./request-heading";
 import { titleOf, unknownNs } from "./request-parts";
 
 /** A graph within this factor of the measured time needs no remark. */
@@ -111,7 +111,7 @@ export function RequestProfile({ selection, chosen }: Props) {
     const clock = clockOf(view, "wall");
     const loaded = useProfile(selection, clock);
     const { side } = loaded;
-    const only = chosen && onlyOf(chosen);
+    const only = chosen && onlyOf(withoutForks(chosen));
     const kept = only?.has_timeline ? only : undefined;
     const timelineQuery =
         kept &&

@@ -4,13 +4,13 @@
 import { useMemo } from "preact/hooks";
 import { IS_SHARED, queryOf, statusOf, useApi, usePin, usePolling, useViewApi } from "../api/client";
 import { Failure, Retrying } from "../api/loading";
-import type { Execution, ExecutionList } from "../api/types";
+import type { ExecutionList } from "../api/types";
 import { Selection } from "../selection/selection";
 import { Notice } from "../ui/controls";
 import { formatCount, plural } from "../ui/format";
 import { Table } from "../ui/table";
 import { Link, type View, useView } from "../ui/view";
-import { Heading, countOf } from "./request-heading";
+import { Heading, countOf, partOf } from "./request-heading";
 import { MAX_ID_BYTES, hasId, isTooLong } from "./request-ids";
 import { requestColumns } from "./request-parts";
 import { RequestProfile, isArriving } from "./request-profile";
@@ -67,21 +67,6 @@ class HeldSelection extends Selection {
     override in(view: View): Selection {
         return new HeldSelection(view, this.asOf);
     }
-}
-
-function partOf(list: ExecutionList, executions: Execution[]): ExecutionList {
-    const sum = (field: keyof ExecutionList["sums"]) =>
-        executions.reduce((total, execution) => total + execution[field], 0);
-    const sums = {
-        duration_ns: sum("duration_ns"),
-        cpu_ns: sum("cpu_ns"),
-        helper_cpu_ns: sum("helper_cpu_ns"),
-        blocked_ns: sum("blocked_ns"),
-        runnable_ns: sum("runnable_ns"),
-        waits: sum("waits"),
-        peak_memory_bytes: Math.max(0, ...executions.map((execution) => execution.peak_memory_bytes)),
-    };
-    return { ...list, truncated: false, partial: false, total: executions.length, sums, executions };
 }
 
 /** The executions that the selection names, or all if it names none. A list that was cut may lack them. */
