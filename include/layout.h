@@ -114,6 +114,7 @@ struct php_symbols {
 #define ZEND_ARRAY_DATA 16
 #define ZEND_ARRAY_USED 24
 #define ZEND_BUCKET_BYTES 32
+#define ZEND_BUCKET_HASH 16
 #define ZEND_BUCKET_KEY 24
 
 /* main/SAPI.h */

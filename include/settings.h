@@ -14,7 +14,7 @@ struct pattern {
     __u32 size;                     /* 0 matches nothing */
     __u32 fastcgi_hash;
     __u32 start_mask; /* which bits of the first four bytes count */
-    __u32 reserved;
+    __u32 zend_hash;  /* its low half; of a header, in lower case */
 };
 
 struct field_names {

@@ -23,7 +23,7 @@ static const char *make_up_id(const struct execution *execution, const struct le
                               char out[static HEX_BYTES(EXECUTION_KEY_BYTES)]) {
     uint8_t key[EXECUTION_KEY_BYTES];
 
-    origin_key(execution->origin, execution->origin.pid, ledger->machine_digest, key);
+    origin_key(execution->origin, 0, ledger->machine_digest, key);
     return hex_encode(out, key, sizeof(key));
 }
 
@@ -84,7 +84,7 @@ int execution_set_origin(struct execution *execution, struct ledger *ledger, str
     char made_up_id[HEX_BYTES(EXECUTION_KEY_BYTES)];
 
     execution->origin = origin;
-    origin_key(origin, execution->thread, ledger->machine_digest, execution->record.execution);
+    origin_key(origin, 0, ledger->machine_digest, execution->record.execution);
     return execution->has_own_id ? 0
                                  : replace_id(execution, ledger, make_up_id(execution, ledger, made_up_id));
 }
@@ -95,7 +95,6 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
         .seen_ns = start->seen_ns,
         .start_ns = start->start_ns,
         .origin = start->origin,
-        .thread = start->thread,
         .record = {.flags = start->flags,
                    .pid = start->pid,
                    .start_unix_ns = start->start_ns + ledger->unix_offset_ns},
@@ -109,7 +108,8 @@ int execution_begin(struct execution *execution, struct ledger *ledger, const st
 
     if (r < 0)
         return r;
-    origin_key(start->origin, start->thread, ledger->machine_digest, begun.record.execution);
+    origin_key(start->origin, start->flags & REQUEST_FORKED ? start->seen_ns : 0, ledger->machine_digest,
+               begun.record.execution);
     *execution = begun;
 
     if (!(start->flags & REQUEST_FORKED)) {

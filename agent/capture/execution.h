@@ -35,7 +35,6 @@ struct execution {
     struct origin origin;
     struct origin_clues clues;
     struct request_record record;
-    uint32_t thread;
     uint32_t slot; /* 1 + the index of its record in the open window; 0 if it has none there yet */
     uint32_t last_stack;
     uint32_t last_walked_wait;
@@ -51,7 +50,6 @@ struct execution {
 
 struct execution_start {
     uint32_t pid;
-    uint32_t thread;
     uint32_t flags; /* enum request_flag */
     uint64_t seen_ns;
     uint64_t start_ns;

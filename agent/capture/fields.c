@@ -40,6 +40,11 @@ static struct pattern pattern_of(struct slice name) {
 
     memcpy(pattern.words, name.data, n);
 
+    /* zend_inline_hash_func() in Zend/zend_string.h */
+    pattern.zend_hash = 5381;
+    for (size_t i = 0; i < n; i++)
+        pattern.zend_hash = pattern.zend_hash * 33 + (__u32)name.data[i];
+
     /* FCGI_HASH_FUNC in main/fastcgi.h */
     pattern.fastcgi_hash = n;
     if (n >= 3)
@@ -49,12 +54,15 @@ static struct pattern pattern_of(struct slice name) {
 }
 
 static struct field_names names_of_header(struct slice header, unsigned max_bytes) {
-    char variable[PATTERN_BYTES];
+    char variable[PATTERN_BYTES], lower_case[PATTERN_BYTES];
 
+    for (size_t i = 0; i < header.size; i++)
+        lower_case[i] = (char)tolower((unsigned char)header.data[i]);
     snprintf(variable, sizeof(variable), VARIABLE_PREFIX "%.*s", (int)header.size, header.data);
     for (char *c = variable; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    return (struct field_names){pattern_of(slice_of(variable)), pattern_of(header), max_bytes};
+    return (struct field_names){pattern_of(slice_of(variable)),
+                                pattern_of((struct slice){lower_case, header.size}), max_bytes};
 }
 
 static struct field_names names_of(struct slice name, unsigned max_bytes) {

@@ -27,9 +27,9 @@ uint64_t origin_choose_mark(struct origin_history *history, struct origin_clues 
     return clues.head_digest;
 }
 
-void origin_key(struct origin origin, uint32_t pid, uint64_t machine_digest,
+void origin_key(struct origin origin, uint64_t fork_seen_ns, uint64_t machine_digest,
                 uint8_t ret[static EXECUTION_KEY_BYTES]) {
-    const uint64_t parts[] = {machine_digest, origin.pid, origin.mark, pid};
+    const uint64_t parts[] = {machine_digest, origin.pid, origin.mark, fork_seen_ns};
     XXH128_hash_t digest = XXH3_128bits(parts, sizeof(parts));
 
     _Static_assert(sizeof(digest) == EXECUTION_KEY_BYTES, "the key is the digest");

@@ -9,7 +9,7 @@
 #include "profile/window.h"
 
 struct origin {
-    uint32_t pid; /* where it began: its forks share its origin */
+    uint32_t pid; /* the thread where it began: its forks share its origin */
     uint64_t mark;
 };
 
@@ -30,6 +30,7 @@ uint64_t origin_head_digest(const char *const fields[static N_FIELDS]);
 /* A mark that no earlier request of the process had; 0 if the clues give none. */
 uint64_t origin_choose_mark(struct origin_history *history, struct origin_clues clues);
 
-/* Of the execution in process `pid`. That of the origin's own process is also the request's made-up ID. */
-void origin_key(struct origin origin, uint32_t pid, uint64_t machine_digest,
+/* Of one of its executions: a fork's, by when we first saw that, or with 0 the request's own. The latter is
+ * also its made-up ID. */
+void origin_key(struct origin origin, uint64_t fork_seen_ns, uint64_t machine_digest,
                 uint8_t ret[static EXECUTION_KEY_BYTES]);

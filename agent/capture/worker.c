@@ -172,7 +172,6 @@ int worker_begin_request(struct worker *worker, struct ledger *ledger,
     char id[MAX_ID_BYTES];
     struct execution_start start = {
         .pid = worker->process,
-        .thread = worker->pid,
         .flags = flags | (is_cli ? REQUEST_CLI : 0) | (is_fork ? REQUEST_FORKED : 0),
         .seen_ns = event->event.request_ns,
         .start_ns = is_whole_run ? MIN(worker->run_ns, event->event.time_ns) : event->event.time_ns,

@@ -156,6 +156,8 @@ static void report(const struct recording *recording, const struct output *outpu
         return;
     if (stats->n_seen_supported == 0)
         watch_explain_absence(recording->settings->capture.pid);
+    else if (recording->settings->capture.waits)
+        log_warning("PHP was found, but it was idle: no request ran");
     else
         log_warning("PHP was found, but it used almost no CPU; --clock wall also shows requests that wait");
 }

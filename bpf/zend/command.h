@@ -5,6 +5,7 @@
 
 #include "fields.h"
 
+#define MAX_ENVIRONMENT_STEPS 8192 /* Kubernetes adds several variables for each service */
 #define MAX_ARGUMENT_STEPS 256
 
 static long head_environment_step(__u32 index, struct head **context) {
@@ -23,7 +24,7 @@ SUBPROGRAM int head_find_environment(struct head *head, const struct php_symbols
         return -1;
     head->form = NAME_ASSIGNMENT;
     head->cursor = read_u64(symbols->environ_copy ? symbols->environ_copy : read_u64(symbols->environ_slot));
-    repeat(MAX_HEAD_STEPS, head_environment_step, head);
+    repeat(MAX_ENVIRONMENT_STEPS, head_environment_step, head);
     return 0;
 }
 

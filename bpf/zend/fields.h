@@ -34,6 +34,7 @@ struct head {
     __u32 n_links;
     __u32 form;
     __u32 is_mid_string;
+    __u32 has_colon;
     __u32 is_finished; /* the table of variables has its last ones */
     __u32 text_bytes;
     __u64 fingerprint;
@@ -85,6 +86,23 @@ SUBPROGRAM int head_offer(struct head *head, __u64 name, __u32 start, __u64 valu
         if (may_match(pattern, start) &&
             head_name_matches(head, pattern, head->form == NAME_ASSIGNMENT ? '=' : '\0', name)) {
             head->values[field] = head->form == NAME_ASSIGNMENT ? name + pattern->size + 1 : value;
+            break;
+        }
+    }
+    return 0;
+}
+
+/* The same for a key of a HashTable, which has its hash at hand. */
+SUBPROGRAM int head_offer_key(struct head *head, __u64 name, __u32 hash, __u64 value) {
+    if (!head)
+        return 0;
+
+    for (__u32 field = 0; field < N_FIELDS; field++) {
+        const struct field_names *names = &settings.fields[field];
+        const struct pattern *pattern = head->form == NAME_HEADER ? &names->header : &names->variable;
+
+        if (pattern->zend_hash == hash && head_name_matches(head, pattern, '\0', name)) {
+            head->values[field] = value;
             break;
         }
     }

@@ -13,30 +13,39 @@
 
 static long head_table_step(__u32 index, struct head **context) {
     struct head *head = *context;
-    __u64 bucket[ZEND_BUCKET_BYTES / 8] = {0};
+    __u64 address = head->cursor + (__u64)index * ZEND_BUCKET_BYTES;
+    const void *bucket =
+        excerpt_fetch(&head->entries, address, ZEND_BUCKET_BYTES, head->end - address - ZEND_BUCKET_BYTES);
 
-    if (target_read(bucket, sizeof(bucket), head->cursor + (__u64)index * ZEND_BUCKET_BYTES) < 0)
+    if (!bucket)
         return STEP_DONE;
 
-    __u64 name = U64_AT(bucket, ZEND_BUCKET_KEY) + ZEND_STRING_VAL;
     __u8 type = U8_AT(bucket, ZEND_VALUE_TYPE);
 
     /* REQUEST_TIME_FLOAT comes after all that the server gives. */
     head->is_finished |= type == ZEND_TYPE_DOUBLE;
 
     /* The built-in server's values are C strings before 8.2. */
-    head_offer(head, name, read_u32(name), bucket[0] + (type == ZEND_TYPE_STRING ? ZEND_STRING_VAL : 0));
+    head_offer_key(head, U64_AT(bucket, ZEND_BUCKET_KEY) + ZEND_STRING_VAL, U32_AT(bucket, ZEND_BUCKET_HASH),
+                   U64_AT(bucket, 0) + (type == ZEND_TYPE_STRING ? ZEND_STRING_VAL : 0));
     return STEP_AGAIN;
 }
 
-/* In one of PHP's HashTables. */
+/* In one of PHP's HashTables; in its end, if it is long. $_SERVER starts with the whole environment. */
 SUBPROGRAM int head_find_in_table(struct head *head, __u64 table, __u32 form) {
+    __u64 header[ZEND_ARRAY_USED / 8 + 1] = {0};
+
     if (!head)
         return -1;
+    target_read(header, sizeof(header), table);
+
+    __u64 n_used = U32_AT(header, ZEND_ARRAY_USED), n_read = at_most(n_used, MAX_HEAD_STEPS);
+
     head->form = form;
     head->is_finished = false;
-    head->cursor = read_u64(table + ZEND_ARRAY_DATA);
-    repeat(at_most(read_u32(table + ZEND_ARRAY_USED), MAX_HEAD_STEPS), head_table_step, head);
+    head->end = U64_AT(header, ZEND_ARRAY_DATA) + n_used * ZEND_BUCKET_BYTES;
+    head->cursor = head->end - n_read * ZEND_BUCKET_BYTES;
+    repeat(n_read, head_table_step, head);
     return 0;
 }
 

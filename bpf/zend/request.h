@@ -92,14 +92,11 @@ SUBPROGRAM int request_send_note(struct interpreter *php, const struct sighting 
     struct request_note_event *note = &head->note;
     long size = id_address ? target_read_string(note->response_id, sizeof(note->response_id), id_address) : 0;
 
-    /* In FastCGI's buffer the other headers follow, and they are none of the agent's business. */
-    head->cursor = 0;
-    head->end = size > 0 ? size : 0;
-    repeat(head->end, response_id_step, head);
-
     note->event = event_of(EVENT_REQUEST_NOTE, php, sighting->now_ns);
     note->php_time = php->request.php_time;
-    publish(note, offsetof(struct request_note_event, response_id) + at_most(head->cursor, MAX_NOTE_ID_BYTES),
+    publish(note,
+            offsetof(struct request_note_event, response_id) +
+                at_most(size > 0 ? size - 1 : 0, MAX_NOTE_ID_BYTES),
             CAN_WAIT);
     php->request.is_time_sent = note->php_time != 0;
     return 0;

@@ -24,10 +24,6 @@ INLINE bool is_status_header(__u64 word) {
     return first_bytes((word ^ WORD_OF('S', 't', 'a', 't', 'u', 's', ':', 0)) & IGNORE_CASE, 7) == 0;
 }
 
-INLINE bool is_status_line(__u64 word) {
-    return first_bytes((word ^ WORD_OF('H', 'T', 'T', 'P', '/', 0, 0, 0)) & IGNORE_CASE, 5) == 0;
-}
-
 INLINE __u32 valid_status(__u32 status) {
     return status >= 100 && status <= 999 ? status : 0;
 }
@@ -56,7 +52,7 @@ SUBPROGRAM int response_take_line(struct head *head, __u64 address, __u64 start)
 
     if (!head)
         return 0;
-    if (!head->response.status && (is_status_header(start) || is_status_line(start)))
+    if (!head->response.status && is_status_header(start))
         head->response.status = response_parse_status(head, address);
     if (!head->response.id_address && may_match(id, start) && head_name_matches(head, id, ':', address))
         head->response.id_address = address + id->size + 1;
@@ -79,19 +75,25 @@ static long response_list_step(__u32 index, struct head **context) {
     return head->cursor ? STEP_AGAIN : STEP_DONE;
 }
 
-/* One byte of head->entries at a time. */
+/* One byte of head->entries at a time, for as long as they look like header lines. */
 static long response_text_step(__u32 index, struct head **context) {
     struct head *head = *context;
-    const char *at = excerpt_at(&head->entries, head->entries.start + index, 9);
+    const char *at = excerpt_at(&head->entries, head->entries.start + index, 8);
 
     if (!at)
         return STEP_DONE;
-    if (index == 0)
-        response_take_line(head, head->entries.start, U64_AT(at, 0));
-    if (at[0] == '\n')
-        response_take_line(head, head->entries.start + index + 1, U64_AT(at, 1));
-    head->response.is_whole = U32_AT(at, 0) == END_OF_HEADERS;
-    return head->response.is_whole ? STEP_DONE : STEP_AGAIN;
+    if (!head->is_mid_string) {
+        head->response.is_whole = index > 0 && at[0] == '\r' && at[1] == '\n';
+        if (!head->response.status && is_status_header(U64_AT(at, 0)))
+            head->response.status = response_parse_status(head, head->entries.start + index);
+        head->is_mid_string = true;
+        head->has_colon = false;
+    }
+    head->has_colon |= at[0] == ':';
+    head->is_mid_string = at[0] != '\n';
+    return head->response.is_whole || (!head->has_colon && ((__u8)at[0] <= ' ' || (__u8)at[0] > '~'))
+               ? STEP_DONE
+               : STEP_AGAIN;
 }
 
 /* Where FastCGI put the headers, after anything that was logged before them. Later output overwrites them,
@@ -110,30 +112,31 @@ INLINE bool ends_headers(__u64 address) {
 }
 
 /* The status that FastCGI's buffer shows to have been sent; 0 if it is no longer there. */
-INLINE __u32 response_read_fastcgi(struct head *head, __u64 request) {
+INLINE __u32 response_read_fastcgi(struct head *head, __u64 request, __u32 code) {
     struct response *response = &head->response;
+    __u32 listed_status = response->status ? response->status : 200;
 
     /* PHP puts a status of its own first. If the headers end where the list alone would, it had none. */
-    if (response->is_whole && ends_headers(request + FASTCGI_OUTPUT + FASTCGI_RECORD_BYTES + response->bytes))
-        return response->status ? response->status : 200;
+    if (code == 200 && response->is_whole &&
+        ends_headers(request + FASTCGI_OUTPUT + FASTCGI_RECORD_BYTES + response->bytes))
+        return listed_status;
 
     __u64 text = fastcgi_headers_address(request);
 
-    /* PHP has freed its list by the time that it waits for the last flush. */
-    if (!response->is_whole) {
-        excerpt_load(&head->entries, text, EXCERPT_BYTES);
-        repeat(EXCERPT_BYTES, response_text_step, head);
-        if (!response->is_whole)
-            *response = (struct response){0};
-        return response->status;
-    }
+    if (response->is_whole && is_status_header(read_u64(text)))
+        return response_parse_status(head, text);
+    if (response->is_whole)
+        return ends_headers(text + response->bytes) ? listed_status : 0;
 
-    if (ends_headers(text + response->bytes))
-        return response->status ? response->status : 200;
-
-    __u64 start = read_u64(text);
-
-    return is_status_header(start) || is_status_line(start) ? response_parse_status(head, text) : 0;
+    /* PHP has freed its list by the time that it waits for the last flush. This may be the end of the body,
+     * so nothing but a status is taken from it. */
+    *response = (struct response){0};
+    head->is_mid_string = false;
+    excerpt_load(&head->entries, text, EXCERPT_BYTES);
+    repeat(EXCERPT_BYTES, response_text_step, head);
+    if (!response->is_whole)
+        response->status = 0;
+    return response->status;
 }
 
 /* For these two, head->block holds the start of sapi_globals. */
@@ -145,7 +148,8 @@ INLINE __u32 response_proof(struct head *head, const struct interpreter *php) {
     if (php->server == SERVER_APACHE)
         return valid_status(read_u32(read_u64(context + APACHE_CONTEXT_REQUEST) + APACHE_REQUEST_STATUS));
     if ((php->server == SERVER_FPM || php->server == SERVER_CGI) && context > CGI_CONTEXT_PLAIN)
-        return response_read_fastcgi(head, context);
+        return response_read_fastcgi(head, context,
+                                     U32_AT(head->block, SAPI_GLOBALS_HEADERS + SAPI_HEADERS_CODE));
     return 0;
 }
 
@@ -185,10 +189,6 @@ SUBPROGRAM int response_read(struct head *head, struct interpreter *php, __u32 p
 
     __u32 status = is_sent && is_settled ? response_proof(head, php) : 0;
 
-    /* By now the buffer may be that of a later request, which we missed. */
-    if (!has_list && (phase == PHASE_IDLE || !request->php_time))
-        head->response.id_address = 0;
-
     if (status) {
         request->status = status;
         request->status_basis = STATUS_PROVED;
@@ -200,15 +200,4 @@ SUBPROGRAM int response_read(struct head *head, struct interpreter *php, __u32 p
             request->status_basis = STATUS_SENT;
     }
     return 0;
-}
-
-/* Moves head->cursor to the end of the line in head->note. */
-static long response_id_step(__u32 index, struct head **context) {
-    struct head *head = *context;
-    char c = head->note.response_id[at_most(index, MAX_NOTE_ID_BYTES - 1)];
-
-    if (c == '\0' || c == '\r')
-        return STEP_DONE;
-    head->cursor++;
-    return STEP_AGAIN;
 }

@@ -5,7 +5,7 @@ import pytest
 from support.clients import start_apache, start_builtin, start_cgi, start_fpm
 from support.flashlamp import Agent, Collector
 from support.php import Fpm
-from support.process import SYS_RECVFROM, wait_until_blocked
+from support.process import SYS_RECVFROM, wait_for, wait_until_blocked
 from support.scripts import script
 from support.site import Site
 
@@ -34,6 +34,8 @@ AFTERTHOUGHTS = {
     "late_after_logging": "error_log('something'); echo 'a'; http_response_code(500);",
 }
 FINISHED = {
+    # PHP drops the type, whose line is as long as the status that it adds.
+    "unmodified": "header('Content-Type: image/jpeg'); http_response_code(304); fastcgi_finish_request();",
     "finished": "fastcgi_finish_request(); http_response_code(500);",
     "finished_as_404": "http_response_code(404); echo 'a'; fastcgi_finish_request(); http_response_code(500);",
 }
@@ -90,3 +92,16 @@ def test_the_status_is_kept_from_the_end_of_a_response_that_left_no_trace(lab):
         assert connection.request(path, headers={"X-Request-Id": "r"}).status == 200
         wait_until_blocked(site.fpm.workers()[0], SYS_RECVFROM, "the end of the connection")
     assert site.record("r")["status"] == 200
+
+
+@pytest.mark.parametrize("tail", [r"\nHTTP/1.1 502 No\r\n", r"\r\nStatus: 502 No\r\n"])
+def test_the_end_of_a_body_is_not_taken_for_headers(lab, tail):
+    site = Site(lab)
+    path = lab.write("a.php", f"""<?php set_time_limit(0);
+        for ($i = 0; $i < 820; $i++) {{ echo 'ten bytes '; }}
+        echo "{tail}X-Request-Id: from-the-body\\r\\n\\r\\n";""")
+    with site.fpm.connect(keep_alive=False) as connection:
+        connection.request(path)
+        wait_until_blocked(site.fpm.workers()[0], SYS_RECVFROM, "the end of the connection")
+    [record] = wait_for(lambda: site.records("/a.php"), "its record")
+    assert record["status"] == 200 and record["request_id"] == record["execution"]

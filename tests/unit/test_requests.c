@@ -111,9 +111,12 @@ static void deactivate(struct scene *scene) {
 }
 
 static void set_bucket(struct scene *scene, uint64_t bucket, const char *key, const char *value) {
+    uint64_t name = fake_string(scene->fake, key);
+
     fake_set(scene->fake, bucket, fake_string(scene->fake, value), 8);
     fake_set(scene->fake, bucket + ZEND_VALUE_TYPE, ZEND_TYPE_STRING, 1);
-    fake_set(scene->fake, bucket + ZEND_BUCKET_KEY, fake_string(scene->fake, key), 8);
+    fake_set(scene->fake, bucket + ZEND_BUCKET_KEY, name, 8);
+    fake_set(scene->fake, bucket + ZEND_BUCKET_HASH, fake_get(scene->fake, name + ZEND_STRING_HASH), 8);
 }
 
 static void build_variables(struct scene *scene, const char *id, bool is_finished) {

@@ -17,6 +17,7 @@ struct scene {
     uint64_t request_ns;
     uint64_t debugged_ns;
     uint32_t pid;
+    unsigned begin_flags;
     unsigned n_resends;
     uint64_t n_samples;
 };
@@ -64,7 +65,7 @@ static void begin(struct scene *scene, const char *id, const char *debug) {
     for (enum field field = 0; field < N_FIELDS; field++)
         end = stpcpy(end, fields[field] ? fields[field] : "") + 1;
     scene->request_ns = ++scene->now_ns;
-    send_event(scene, &event.event, EVENT_REQUEST_BEGIN, 0, (size_t)(end - (char *)&event));
+    send_event(scene, &event.event, EVENT_REQUEST_BEGIN, scene->begin_flags, (size_t)(end - (char *)&event));
 }
 
 static void end(struct scene *scene) {
@@ -294,6 +295,32 @@ static void test_ever_slower_requests_keep_one_timeline_past_the_cap(void **stat
     }
 }
 
+static void test_forks_share_an_id_but_no_key_even_if_they_share_a_pid(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    SCENE(scene);
+
+    begin(&scene, NULL, NULL);
+    scene.pid = PID + 1;
+    scene.begin_flags = EVENT_FORKED;
+    for (int i = 0; i < 2; i++) {
+        struct process_event fork = {
+            .parent_pid = PID, .is_supported = true, .is_request_copy = true, .version = "8.2.0"};
+
+        send_event(&scene, &fork.event, EVENT_PROCESS, EVENT_FORKED, sizeof(fork));
+        begin(&scene, NULL, NULL);
+        end(&scene);
+    }
+    window = take_window(&scene);
+
+    assert_int_equal(window->n_requests, 3);
+    assert_memory_not_equal(window->requests[0].execution, window->requests[1].execution,
+                            EXECUTION_KEY_BYTES);
+    for (size_t i = 0; i < 2; i++) {
+        assert_true(window->requests[i].flags & REQUEST_FORKED);
+        assert_int_equal(window->requests[i].labels, window->requests[2].labels);
+    }
+}
+
 static int only_first_is_alive(void *context, uint32_t pid, bool is_main_thread, uint64_t *request_ns) {
     *request_ns = 0;
     return pid == PID ? 0 : -ESRCH;
@@ -450,6 +477,7 @@ int main(void) {
         cmocka_unit_test(test_a_request_whose_end_was_lost_lasts_as_long_as_it_was_charged),
         cmocka_unit_test(test_time_that_the_scheduler_did_not_count_is_not_cpu_time),
         cmocka_unit_test(test_ever_slower_requests_keep_one_timeline_past_the_cap),
+        cmocka_unit_test(test_forks_share_an_id_but_no_key_even_if_they_share_a_pid),
         cmocka_unit_test(test_a_resync_ends_what_the_kernel_has_forgotten),
         cmocka_unit_test(test_a_thinned_wait_borrows_a_stack_only_if_it_is_short),
         cmocka_unit_test(test_a_debug_request_returns_to_the_usual_rate_after_its_time),

@@ -201,3 +201,10 @@ def test_top_dump_and_check_know_it(lab, mode):
     assert re.search(r"IN FLIGHT\n.* blocked +GET /queue  in flock  stuck", top) and ", 1 busy" in top
     [found] = json.loads(check)["php"]
     assert (found["sapi"], found["supported"], found["pids"]) == ("frankenphp", True, [application.pid])
+
+
+def test_a_large_environment_hides_no_header(lab, mode):
+    """It comes first in $_SERVER, and Kubernetes adds several variables for each service."""
+    site = ThreadedSite(lab, Application(lab, mode, env={f"SERVICE_{i}_HOST": "a" for i in range(1500)}))
+    site.request(page(lab, "a", a="burn(10);"), "mine")
+    assert site.record("mine")["labels"]["entry"] == "index.php"
