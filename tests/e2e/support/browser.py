@@ -16,6 +16,9 @@ WIDTHS = (390, 1024, 1400)  # a phone, a tablet or half a screen, and a laptop
 FLAGS = ("--headless", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+         # One renderer serves page after page. Starting a new one costs more than most pages do.
+         "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess",
+         "--disable-site-isolation-trials",
          "--enable-unsafe-swiftshader")  # WebGL without a GPU, for speedscope
 
 FIND = """
