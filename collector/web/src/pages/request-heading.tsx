@@ -92,7 +92,7 @@ export function remarksOn(chosen: ExecutionList): string[] {
         ),
         ...(chosen.total > own.total
             ? [
-                  `The graph includes ${countOfForks(chosen.total - own.total)}, so it can exceed the duration. Forks are in no figure but their own.`,
+                  `The graph includes ${countOfForks(chosen.total - own.total)}, and so can exceed the duration. Every figure but “CPU in forks” leaves forks out.`,
               ]
             : []),
         ...(chosen.partial
