@@ -45,7 +45,8 @@ def test_debug_requests_past_the_cap_are_listed_as_capped(lab):
     path = lab.write("a.php", f"<?php fopen('{lab.dir}/fifo', 'r');")
     site = Site(lab, "--debug-header", "X-Debug", workers=7)
     for number in range(7):
-        lab.enter_context(site.fpm.connect()).send(path, headers={"X-Request-Id": f"r{number}", "X-Debug": "1"})
+        connection = lab.enter_context(site.fpm.connect())
+        connection.send(path, headers={"X-Request-Id": f"r{number}", "X-Debug": "1"})
     for worker in site.fpm.workers():
         wait_until_blocked(worker, SYS_OPENAT, "its request")
     lab.enter_context(open(lab.dir / "fifo", "w"))

@@ -64,7 +64,8 @@ int main(int argc, char **argv) {
 
 def compile_program(lab, source, *flags):
     includes = subprocess.check_output(["php-config8.2", "--includes"], text=True).split()
-    lab.run(["cc", "-fPIC", "-D_GNU_SOURCE", *includes, "-o", lab.dir / "program", lab.write("program.c", source), *flags])
+    lab.run(["cc", "-fPIC", "-D_GNU_SOURCE", *includes, "-o", lab.dir / "program",
+             lab.write("program.c", source), *flags])
     return lab.dir / "program"
 
 

@@ -66,12 +66,14 @@ def test_a_record_has_their_time_apart_and_its_profile_has_it_too(lab, threshold
     assert record["helper_cpu_ns"] + record["cpu_ns"] == pytest.approx(spent_ns, rel=0.15)
     assert record["helper_cpu_ns"] > 3 * record["cpu_ns"]
     assert site.collector.profile(request_id="r").total("sign_up") == pytest.approx(spent_ns, rel=0.15)
-    assert site.collector.profile("wall", request_id="r").total() == pytest.approx(record["duration_ns"], rel=0.15)
+    wall = site.collector.profile("wall", request_id="r")
+    assert wall.total() == pytest.approx(record["duration_ns"], rel=0.15)
 
 
 def test_an_older_thread_is_charged_to_a_call_that_waits_for_it_and_to_no_other(lab):
-    lab.run(["cc", "-shared", "-fPIC", "-Wl,-z,nodelete", "-o", lab.dir / "pool.so", lab.write("pool.c", POOL)])
-    load = f"""$pool = FFI::cdef('void start(); void order(); void await(); int is_done();', '{lab.dir}/pool.so');"""
+    library = lab.dir / "pool.so"
+    lab.run(["cc", "-shared", "-fPIC", "-Wl,-z,nodelete", "-o", library, lab.write("pool.c", POOL)])
+    load = f"$pool = FFI::cdef('void start(); void order(); void await(); int is_done();', '{library}');"
     site = Site(lab, "-r", 999, php=DEBIAN_PHP, extensions=("ffi",))
     settings = {"PHP_ADMIN_VALUE": "ffi.enable=1"}
     site.request(script(lab, "first.php", f"{load} $pool->start();"), "first", params=settings)

@@ -46,7 +46,8 @@ def test_each_tracing_header_gives_its_id_under_each_server(lab, php):
 
 
 def test_the_sources_of_ids_can_be_chosen_and_changed(lab):
-    site = Site(lab, config="[requests]\nid_headers = X-Edge, EDGE_ID cf-ray\nresponse_id_header = X-Answer\n")
+    config = "[requests]\nid_headers = X-Edge, EDGE_ID cf-ray\nresponse_id_header = X-Answer\n"
+    site = Site(lab, config=config)
     path = lab.write("a.php", "<?php header('X-Request-Id: unused'); header('x-answer:  fourth');")
     site.fpm.request(path, headers={"CF-Ray": "no", "X-Edge": "first", "X-Request-Id": "no"})
     site.fpm.request(path, headers={"CF-Ray": "no"}, params={"EDGE_ID": "second"})
@@ -101,7 +102,8 @@ def test_an_id_that_comes_windows_later_finds_the_whole_request(lab):
     site.record("late")
     profile = site.collector.profile(request_id="late")
     assert len(site.executions("late")) == 1
-    assert [profile.total("work_early"), profile.total("work_late")] == pytest.approx([100 * MS] * 2, rel=0.25)
+    for work in ("work_early", "work_late"):
+        assert profile.total(work) == pytest.approx(100 * MS, rel=0.25)
 
 
 def test_a_job_keeps_its_id_when_it_sets_its_title_and_forks(lab, php):

@@ -60,7 +60,8 @@ def test_requests_that_a_frozen_agent_missed_are_logged_and_their_range_is_marke
         blocked.receive()
         site.agent.process.thaw()
 
-    n_lost = int(site.agent.process.wait_for_log(r"lost (\d+) requests and \d+ samples: the agent fell behind")[1])
+    warning = r"lost (\d+) requests and \d+ samples: the agent fell behind"
+    n_lost = int(site.agent.process.wait_for_log(warning)[1])
     record = site.record("locker")
     site.agent.stop()
     assert n_lost > 0 and len(site.records("/a")) + len(site.records("/pause.php")) + n_lost == n_requests + 1

@@ -50,5 +50,6 @@ def test_the_next_agent_continues_the_same_execution(lab, kind, ending):
     profile = collector.profile(request_id=record["request_id"])
     assert execution["complete"] and "cut_short" not in execution["flags"]
     assert execution["duration_ns"] > 300 * MS and execution["cpu_ns"] > 190 * MS
-    assert [profile.total("work_before"), profile.total("work_after")] == pytest.approx([100 * MS] * 2, rel=0.25)
+    for work in ("work_before", "work_after"):
+        assert profile.total(work) == pytest.approx(100 * MS, rel=0.25)
     assert collector.get("/api/v1/profile").headers["Flashlamp-Requests"] == "1"

@@ -37,12 +37,13 @@ FINISHED = {
     # PHP drops the type, whose line is as long as the status that it adds.
     "unmodified": "header('Content-Type: image/jpeg'); http_response_code(304); fastcgi_finish_request();",
     "finished": "fastcgi_finish_request(); http_response_code(500);",
-    "finished_as_404": "http_response_code(404); echo 'a'; fastcgi_finish_request(); http_response_code(500);",
+    "finished_404": "http_response_code(404); echo 'a'; fastcgi_finish_request(); http_response_code(500);",
 }
 
 
 def cases_for(server):
-    cases = {f"{choice}_{output}": CHOICES[choice] + OUTPUTS[output] for choice in CHOICES for output in OUTPUTS}
+    cases = {f"{choice}_{output}": CHOICES[choice] + OUTPUTS[output]
+             for choice in CHOICES for output in OUTPUTS}
     if server == "builtin":  # it keeps no trace of what it sent
         return {name: code for name, code in cases.items() if "line_then" not in name or "silent" in name}
     return {**cases, **AFTERTHOUGHTS, **(FINISHED if server == "fpm" else {})}
@@ -51,7 +52,8 @@ def cases_for(server):
 def assert_records_match_responses(lab, request, cases):
     collector = Collector(lab)
     agent = Agent(lab, collector=collector)
-    got = {name: request(lab.write(f"{name}.php", f"<?php {code}"), name).status for name, code in cases.items()}
+    got = {name: request(lab.write(f"{name}.php", f"<?php {code}"), name).status
+           for name, code in cases.items()}
     request(lab.write("last.php", ""), "last")
     recorded = {name: collector.wait_for_execution(name)["status"] for name in cases}
     agent.stop()
@@ -78,7 +80,8 @@ def test_with_no_time_limit_the_status_is_read_from_what_was_sent(lab):
         return response
 
     names = ("default", "code", "header", "header_tight", "line_then_code")
-    assert_records_match_responses(lab, request, {name: f"usleep(1000); {CHOICES[name]} echo 'a';" for name in names})
+    cases = {name: f"usleep(1000); {CHOICES[name]} echo 'a';" for name in names}
+    assert_records_match_responses(lab, request, cases)
 
 
 def test_the_status_is_kept_from_the_end_of_a_response_that_left_no_trace(lab):

@@ -70,7 +70,7 @@ def test_waiting_for_a_cpu_is_runnable_not_blocked(lab):
 
 def test_waits_are_counted_by_stack(lab):
     """Against the kernel's count: a sleep may be over before it blocks, and a page fault may block too.
-    The first round takes the faults of the loop's own code, which the kernel would count and `many` would not."""
+    The first round takes the faults of the loop's own code, which the kernel counts and `many` lacks."""
     path = script(lab, "a.php", """
         function many() { for ($i = 0; $i < 300; $i++) { usleep(500); } }
         function one() { usleep(150000); }
