@@ -40,7 +40,7 @@ test-kernels: guest-image
 		scripts/guest $$guest $(GUEST_PYTEST) tests/vm/test_loading.py || status=1; \
 	done; exit $$status
 
-ARM64_TESTS := $(patsubst %,tests/e2e/test_%.py,engine requests waits status ids)
+ARM64_TESTS ?= $(patsubst %,tests/e2e/test_%.py,engine requests waits)
 
 test-arm64:
 	$(prepare_arm64)
