@@ -129,7 +129,7 @@ def mediawiki_in_memory(lab, report):
 
 
 def frankenphp(lab, report):
-    """The default agent as a share of the server's CPU, on one 25 ms page under FPM and under FrankenPHP
+    """The default agent as a share of the server's CPU, on the same page under FPM and under FrankenPHP
 
     The thread-safe build lacks MediaWiki's extensions, so the page is made up: 40 frames deep, with 5 waits.
     """
