@@ -10,16 +10,18 @@ import sys
 from run import JOBS, main, pytest, tally
 
 OLDEST, NEWEST = "7.3", "8.6"
-COMPILED = ["8.4-zts", "8.4-musl"]
-FRANKENPHPS = ["frankenphp", "frankenphp-static"]
+THREAD_SAFE, MUSL = "8.4-zts", "8.4-musl"
 # The oldest is conda-forge's.
 FETCHED = [OLDEST, NEWEST] if shutil.which("micromamba") else [NEWEST]
 
 
 def builds():
-    counts = collections.Counter()
-    for script, names in (("scripts/fetch-php", FETCHED), ("scripts/build-php", COMPILED + FRANKENPHPS)):
-        counts += tally(script, subprocess.run([script, *names]).returncode == 0)
+    """Side by side, since downloads, configure and links each leave a core idle."""
+    jobs = [subprocess.Popen(command) for command in (
+        ["scripts/fetch-php", *FETCHED],
+        ["scripts/build-php", THREAD_SAFE, "frankenphp", "frankenphp-static"],
+        ["scripts/build-php", MUSL])]
+    counts = sum((tally(" ".join(job.args), job.wait() == 0) for job in jobs), collections.Counter())
     if OLDEST not in FETCHED:
         print(f"SKIPPED: PHP {OLDEST}, since micromamba is not on the PATH", flush=True)
         counts["skipped"] += 1
@@ -30,13 +32,13 @@ def versions():
     """A test whose name has no PHP in it has run in `make test`."""
     def run(*options):
         return pytest(*options, "-k", "php7 or php8 or every_version", *os.environ["MATRIX_TESTS"].split(),
-                      FLASHLAMP_PHP_VERSIONS=" ".join(FETCHED + COMPILED))
+                      FLASHLAMP_PHP_VERSIONS=" ".join([*FETCHED, THREAD_SAFE, MUSL]))
 
     return run(f"--numprocesses={JOBS}", "--dist=loadfile", "-m", "not alone") + run("-m", "alone")
 
 
 def threads():
-    return pytest("tests/e2e/wide", FLASHLAMP_PHP_VERSIONS="8.4-zts")
+    return pytest("tests/e2e/wide", FLASHLAMP_PHP_VERSIONS=THREAD_SAFE)
 
 
 def kernels():

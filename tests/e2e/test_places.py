@@ -112,7 +112,7 @@ def test_php_started_through_the_loader(lab, php, watch):
     headers = lab.run(["readelf", "--program-headers", server_binary(php)]).stdout
     loader = re.search(r"interpreter: (.*)\]", headers)[1]
     server = start_server(lab, php, [loader, server_binary(php)])
-    assert "ld-linux" in os.readlink(f"/proc/{server.pid}/exe")
+    assert os.path.samefile(loader, f"/proc/{server.pid}/exe")
     check_servers(watch(), write_workload(lab), server)
 
 

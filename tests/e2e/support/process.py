@@ -17,6 +17,8 @@ SYS_WRITE, SYS_RECVFROM, SYS_FLOCK, SYS_OPENAT, SYS_BPF = {
     "x86_64": (1, 45, 73, 257, 321),
     "aarch64": (64, 207, 32, 56, 280),
 }[os.uname().machine]
+# musl calls open() where the kernel still has it.
+MUSL_ALTERNATIVES = {SYS_OPENAT: [2]} if os.uname().machine == "x86_64" else {}
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -59,7 +61,8 @@ def children_of(pid):
 
 
 def wait_until_blocked(pid, system_call, what):
-    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(f"{system_call} "), what)
+    numbers = tuple(f"{number} " for number in (system_call, *MUSL_ALTERNATIVES.get(system_call, ())))
+    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(numbers), what)
 
 
 def cpu_seconds(pid):
