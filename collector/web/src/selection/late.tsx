@@ -6,7 +6,7 @@ import { snapshotOf } from "../api/snapshot";
 import { type Profile, totalNs } from "../model/profile";
 import { formatNs } from "../ui/format";
 import { type View, useView } from "../ui/view";
-import { type LoadedProfile, profilesOnScreen } from "./profile";
+import { type LoadedProfile, useProfilesOnScreen } from "./profile";
 
 function Difference({ loaded, pinned }: { loaded: LoadedProfile; pinned: View }) {
     const { selection, clock } = loaded;
@@ -29,13 +29,14 @@ function Difference({ loaded, pinned }: { loaded: LoadedProfile; pinned: View })
 
 /** Warns if a link or a file would not hold what the screen shows. */
 export function LateData() {
+    const profiles = useProfilesOnScreen();
     const pinned = snapshotOf(useView())?.view;
 
     if (IS_SHARED || !pinned) return null;
     return (
         <>
-            {[...profilesOnScreen].map(({ current }) => (
-                <Difference loaded={current} pinned={pinned} />
+            {profiles.map((loaded) => (
+                <Difference loaded={loaded} pinned={pinned} />
             ))}
         </>
     );

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The profile of a selection.
 
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { type Answer, IS_SHARED, type Loaded, isPassing, queryOf, usePin, useViewApi } from "../api/client";
 import { useMembership } from "../api/snapshot";
 import { type Clock, type Profile, checkVersion, totalNs } from "../model/profile";
@@ -23,7 +23,20 @@ export interface LoadedProfile extends Loaded<Profile> {
     isWidened: boolean;
 }
 
-export const profilesOnScreen = new Set<{ current: LoadedProfile }>();
+const profilesOnScreen = new Set<{ current: LoadedProfile }>();
+const arrivals = new EventTarget();
+
+/** For a part of the page that is not drawn with the profiles: it is drawn again when one of them arrives. */
+export function useProfilesOnScreen(): LoadedProfile[] {
+    const [, setArrivals] = useState(0);
+
+    useLayoutEffect(() => {
+        const count = () => setArrivals((before) => before + 1);
+        arrivals.addEventListener("arrival", count);
+        return () => arrivals.removeEventListener("arrival", count);
+    }, []);
+    return [...profilesOnScreen].map(({ current }) => current);
+}
 
 /** The changes to a selection that hold it to what `answer` has. */
 function pinOf(selection: Selection, answer: Answer<Profile>): Changes {
@@ -59,6 +72,7 @@ export function useProfile(selection: Selection, clock: Clock): LoadedProfile {
 
     usePin(pin && selection.changes(pin));
     useMembership(profilesOnScreen, profile);
+    useLayoutEffect(() => void arrivals.dispatchEvent(new Event("arrival")), [answer]);
     return profile;
 }
 
