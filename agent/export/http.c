@@ -236,15 +236,17 @@ static bool quotes_secret(const char *answer, const struct secret *secret) {
 static enum outcome fail_by_server(const struct destination_options *options, long status,
                                    struct http_verdict verdict, struct delivery *delivery) {
     const char *reason = verdict.reason;
+    bool is_wrong_path = status == 404 || status == 405;
 
     if (status == 401)
         reason = "check the secret and credentials for this destination";
     else if (!reason || !*reason || strstr(reason, "Basic ") || quotes_secret(reason, &options->password) ||
              quotes_secret(reason, &options->http.bearer_token))
-        reason = "no reason given";
-    return delivery_fail(delivery, verdict.outcome, "HTTP %ld: %.*s%s", status,
+        reason = is_wrong_path ? "" : "no reason given";
+    return delivery_fail(delivery, verdict.outcome, "HTTP %ld: %.*s%s%s", status,
                          (int)MIN(strcspn(reason, "\r\n"), MAX_REASON_BYTES), reason,
-                         status == 404 || status == 405 ? "; check the path in url" : "");
+                         is_wrong_path && *reason ? "; " : "",
+                         is_wrong_path ? "check the url, and its path" : "");
 }
 
 static enum outcome read_answer(struct http_client *client, const struct destination_options *options,
