@@ -179,6 +179,18 @@ static bool timeline_takes_slow_tick(const struct execution *execution, uint64_t
     return !fast_ns || (time_ns < fast_ns && fast_ns - execution->start_ns >= period_ns);
 }
 
+/* The delay may have been spent off the CPU too. Among fast ticks, a slow one would then outweigh the rest.
+ */
+static struct weight within_time_run(const struct execution *execution, struct weight weight,
+                                     uint64_t time_ns) {
+    uint64_t idle_until_ns =
+        execution->start_ns + execution->record.blocked_ns + execution->record.runnable_ns;
+
+    if (time_ns > idle_until_ns)
+        weight.cpu_ns = weight.wall_ns = MIN(weight.cpu_ns, time_ns - idle_until_ns);
+    return weight;
+}
+
 int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t stack, uint64_t time_ns,
                    unsigned flags) {
     struct weight weight = ledger_tick_weight(ledger, flags);
@@ -197,11 +209,14 @@ int execution_tick(struct execution *execution, struct ledger *ledger, uint32_t 
             return add_span(execution, ledger, stack, 0, weight);
         }
         execution->ticked_ns += period_ns;
+        if (execution->fast_since_ns)
+            weight = within_time_run(execution, weight, time_ns);
     }
 
     execution->wait.since_ns = 0; /* if there is a wait, its end was lost */
     execution->last_stack = stack;
-    return is_in_timeline ? add_span(execution, ledger, stack, time_ns - MIN(time_ns, period_ns), weight) : 0;
+    return is_in_timeline ? add_span(execution, ledger, stack, time_ns - MIN(time_ns, weight.cpu_ns), weight)
+                          : 0;
 }
 
 void execution_wait_begin(struct execution *execution, uint32_t stack, uint64_t time_ns, unsigned flags) {

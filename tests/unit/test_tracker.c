@@ -14,6 +14,7 @@ struct scene {
     struct labeller *labeller;
     struct tracker *tracker;
     uint64_t now_ns;
+    uint64_t lag_ns; /* how late the agent reads each event */
     uint64_t request_ns;
     uint64_t debugged_ns;
     uint32_t pid;
@@ -39,7 +40,7 @@ static void send_event(struct scene *scene, struct event *event, enum event_type
                        size_t size) {
     *event = (struct event){type, flags, scene->pid, scene->now_ns, scene->request_ns};
     assert_true(event_is_valid(event, size));
-    tracker_take(scene->tracker, event, size, scene->now_ns);
+    tracker_take(scene->tracker, event, size, scene->now_ns + scene->lag_ns);
 }
 
 static void add_process(struct scene *scene, uint32_t pid) {
@@ -383,6 +384,25 @@ static void test_a_debug_request_returns_to_the_usual_rate_after_its_time(void *
     assert_int_equal(timeline_weight(window, window->requests, NULL).cpu_ns, 2 * PERIOD_NS);
 }
 
+static void test_a_slow_tick_before_a_late_fast_timer_weighs_no_more_than_the_request_ran(void **state) {
+    CLEANUP(window_freep) struct window *window = NULL;
+    SCENE(scene);
+
+    scene.lag_ns = 5 * PERIOD_NS;
+    begin(&scene, "r", "1");
+    sample(&scene, EVENT_WAIT_BEGIN, EVENT_PREEMPTED, 1, 1, 1);
+    wake(&scene, 2 * PERIOD_NS, 0);
+    scene.now_ns += 2 * NS_PER_MS;
+    sample(&scene, EVENT_TICK, 0, 2, 1, 1);
+    tick(&scene, 3);
+    end(&scene);
+    window = take_window(&scene);
+
+    assert_in_range(timeline_weight(window, window->requests, "f2").cpu_ns, 2 * NS_PER_MS, 3 * NS_PER_MS);
+    assert_int_equal(timeline_weight(window, window->requests, "f3").cpu_ns, PERIOD_NS);
+    assert_int_equal(profile_total(window->profile)->cpu_ns, 2 * PERIOD_NS);
+}
+
 static void test_debug_requests_past_their_time_still_count_against_the_cap(void **state) {
     struct capture_stats stats = {0};
     SCENE(scene);
@@ -481,6 +501,7 @@ int main(void) {
         cmocka_unit_test(test_a_resync_ends_what_the_kernel_has_forgotten),
         cmocka_unit_test(test_a_thinned_wait_borrows_a_stack_only_if_it_is_short),
         cmocka_unit_test(test_a_debug_request_returns_to_the_usual_rate_after_its_time),
+        cmocka_unit_test(test_a_slow_tick_before_a_late_fast_timer_weighs_no_more_than_the_request_ran),
         cmocka_unit_test(test_debug_requests_past_their_time_still_count_against_the_cap),
         cmocka_unit_test(test_a_very_long_request_is_coarsened_and_keeps_its_totals_and_shares),
         cmocka_unit_test(test_names_outlive_one_turn_of_a_full_table_but_not_two),
